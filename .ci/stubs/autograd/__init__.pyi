@@ -1,0 +1,6 @@
+# autograd ships no types. These stubs cover what nanoflow uses.
+from collections.abc import Callable
+from typing import Any
+
+def make_vjp(fun: Callable[..., Any]) -> Callable[..., tuple[Callable[[Any], Any], Any]]: ...
+def value_and_grad(fun: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]: ...

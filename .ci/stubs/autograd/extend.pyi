@@ -1,0 +1,6 @@
+from typing import Any
+
+SparseObject: Any
+defvjp: Any
+primitive: Any
+vspace: Any

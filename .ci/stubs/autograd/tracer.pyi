@@ -1,0 +1,3 @@
+from typing import Any
+
+def isbox(x: Any) -> bool: ...

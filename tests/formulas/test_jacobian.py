@@ -1,0 +1,35 @@
+import autograd.numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import nanoflow as nf
+
+X = np.random.default_rng(0).normal(size=(7, 2))
+
+
+def f(x):
+    a, b = x[:, 0], x[:, 1]
+    return np.stack([a * b, np.sin(a), b**3], axis=1)
+
+
+@pytest.mark.parametrize("jacobian", [nf.numerical_jacobian, nf.autograd_jacobian])
+def test_closed_form(jacobian):
+    expected = [[[b, a], [np.cos(a), 0], [0, 3 * b**2]] for a, b in X]
+    assert_allclose(jacobian(f, X), expected, atol=1e-9)
+
+
+def test_differences_are_central_and_take_two_passes_a_column():
+    calls = []
+    J = nf.numerical_jacobian(lambda x: calls.append(x) or x**3, np.zeros((100, 2)), h=0.5)
+    assert len(calls) == 4
+    assert_allclose(J[0], 0.25 * np.eye(2))
+
+
+def test_divergence_is_the_trace_and_not_a_column_sum():
+    A = np.array([[1.0, 10.0], [100.0, 2.0]])
+    t = np.array([0.25, 0.5])
+    assert_allclose(nf.divergence(lambda x, t: t * (x @ A), X[:2], t), 3 * t)
+
+
+def test_divergence_of_a_nonlinear_field():
+    assert_allclose(nf.divergence(lambda x, t: f(x)[:, ::2], X, 0.0), X[:, 1] + 3 * X[:, 1] ** 2)
