@@ -1,0 +1,393 @@
+"""Homework as students write it: right ones must pass, and wrong ones get their diagnosis."""
+
+import math
+
+import numpy as np
+import pytest
+
+import nanoflow as nf
+
+# ---------------------------------------------------------------- bijections
+
+
+def coupling(log_det=lambda s: s.sum(axis=1), back=lambda s: -s.sum(axis=1), undo=None, size=1):
+    """A 4-D affine coupling with replaceable parts."""
+
+    def nets(a):
+        return size * np.sin(2 * a + 1), size * a**2
+
+    def to_data(z):
+        s, shift = nets(z[:, :2])
+        return np.hstack([z[:, :2], z[:, 2:] * np.exp(s) + shift]), log_det(s)
+
+    def to_noise(x):
+        s, shift = nets(x[:, :2])
+        z2 = undo(x[:, 2:], s, shift) if undo else (x[:, 2:] - shift) * np.exp(-s)
+        return np.hstack([x[:, :2], z2]), back(s)
+
+    return to_data, to_noise
+
+
+def in_place(sign):
+    def apply(x):
+        s = np.tanh(x[:, 0])
+        x[:, 1:] *= np.exp(sign * s)[:, None]
+        return x, sign * s * (x.shape[1] - 1)
+
+    return apply
+
+
+def in_float32(f):
+    return lambda *args: tuple(np.float32(y) for y in f(*map(np.float32, args)))
+
+
+def relu_stack(dtype, depth=4):
+    """The shape of a wrapped PyTorch model: kinks, and a network in a precision of its own."""
+
+    def layer(k, mask):
+        params = [(W.astype(dtype), b.astype(dtype)) for W, b in nf.init_mlp(k, [2, 32, 32, 4])]
+
+        def conditioner(z1):
+            out = nf.mlp(params, z1.astype(dtype), lambda a: np.maximum(a, 0))
+            return np.tanh(out[:, :2]), out[:, 2:]
+
+        return nf.affine_coupling(mask, conditioner)
+
+    return nf.stack([layer(k, mask) for k, mask in enumerate(nf.alternating_masks(4, depth))])
+
+
+def ill_conditioned(depth=12, size=5):
+    def conditioner(z1):
+        return size * np.sin(z1 + 1), np.cos(3 * z1)
+
+    return nf.stack([nf.affine_coupling(m, conditioner) for m in nf.alternating_masks(4, depth)])
+
+
+def negated(f):
+    return lambda x: (f(x)[0], -f(x)[1])
+
+
+def elementwise(f, f_inverse, slope):
+    return (
+        lambda z: (f(z), np.log(slope(z)).sum(1)),
+        lambda x: (f_inverse(x), -np.log(slope(f_inverse(x))).sum(1)),
+    )
+
+
+def linear(A, shift=0.0, log_det=None):
+    log_det = np.linalg.slogdet(A)[1] if log_det is None else log_det
+    return (
+        lambda z: (z @ A + shift, np.full(len(z), log_det)),
+        lambda x: ((x - shift) @ np.linalg.inv(A), np.full(len(x), -log_det)),
+    )
+
+
+def batch_norm(z):
+    return (z - z.mean(axis=0)) / z.std(axis=0), np.full(len(z), -np.log(z.std(axis=0)).sum())
+
+
+def bijection(flow):
+    return lambda rng: nf.check_bijection(*flow, 4, rng)
+
+
+A = np.random.default_rng(0).normal(size=(4, 4))
+LEAKY = elementwise(
+    lambda z: np.where(z > 0, z, z / 5),
+    lambda x: np.where(x > 0, x, 5 * x),
+    lambda z: np.where(z > 0, 1, 0.2),
+)
+
+# ---------------------------------------------------------------- densities and fields
+
+
+def gaussian_path(mean=(3.0, -1.0), std=0.5, start=0.0):
+    """log p_t and u from N(start, I) to N(mean, std² I), in 2-D."""
+    mean, std = np.array(mean), np.array(std)
+
+    def var(t):
+        return (1 - t) ** 2 + (t * std) ** 2 + np.zeros(2)
+
+    def log_prob(x, t):
+        x -= (1 - t) * start + t * mean  # overwrites its argument
+        return -0.5 * np.sum(x**2 / var(t) + np.log(2 * math.pi * var(t)), axis=1)
+
+    def field(x, t):
+        return mean - start + (t * std**2 - (1 - t)) / var(t) * (x - (1 - t) * start - t * mean)
+
+    return log_prob, field
+
+
+LOG_P, U = gaussian_path()
+FAR_LOG_P, FAR_U = gaussian_path((5003, 4999), 0.01, start=5000)
+CENTRES = np.array([[-4.0, 0.0], [4.0, 1.0], [0.0, 5.0]])
+
+
+def mixture_log_prob(x, t):
+    return nf.marginal_log_prob(x, t, CENTRES)
+
+
+def mixture_field(x, t):
+    return nf.marginal_velocity(x, t, CENTRES)
+
+
+def swirl(x, t):
+    return (x - t * np.array([3, -1]))[:, ::-1] * [-7, 7]
+
+
+def box_log_prob(x, t):
+    return np.where((np.abs(x) < 1 + t).all(axis=1), -2 * np.log(2 + 2 * t), -np.inf)
+
+
+def single(f):
+    return lambda x, t: np.float32(f(np.float32(x), np.float32(t)))
+
+
+def continuity(log_prob, field):
+    return lambda rng: nf.check_continuity(log_prob, field, 2, rng)
+
+
+def normal(x, mean=0.0, std=1.0):
+    return -0.5 * np.sum(((x - mean) / std) ** 2 + np.log(2 * np.pi * std**2), axis=1)
+
+
+def density(log_prob, bounds):
+    return lambda rng: nf.check_density(log_prob, bounds)
+
+
+SQUARE = [(-6, 6), (-6, 6)]
+
+# ---------------------------------------------------------------- paths and solvers
+
+
+def path(f, dim=3):
+    return lambda rng: nf.check_path(f, dim, rng)
+
+
+def cosine(x0, x1, t, rate=np.pi / 2):
+    c, s = np.cos(np.pi / 2 * t), np.sin(np.pi / 2 * t)
+    return c * x0 + s * x1, rate * (c * x1 - s * x0)
+
+
+def line_in_place(x0, x1, t):
+    x1 -= x0
+    x0 += t * x1
+    return x0, x1
+
+
+def line_with(shape_t):
+    return lambda x0, x1, t: (x0 + shape_t(t) * (x1 - x0), x1 - x0)
+
+
+def runge_kutta(times=(0.5, 0.5, 1), weights=(1 / 6, 1 / 3, 1 / 3, 1 / 6), reach=(0.5, 0.5, 1)):
+    def step(f, x, t, h):
+        ks = [f(x, t)]
+        for c, a in zip(times, reach, strict=True):
+            ks.append(f(x + a * h * ks[-1], t + c * h))
+        return x + h * sum(w * k for w, k in zip(weights, ks, strict=True))
+
+    return step
+
+
+def euler_in_place(f, x, t, h):
+    x += h * f(x, t)
+    return x
+
+
+def backward_euler(f, x, t, h):
+    y = x
+    for _ in range(30):
+        y = (y + x + h * f(y, t + h)) / 2
+    return y
+
+
+def solver(step, order):
+    return lambda rng: nf.check_solver(step, order)
+
+
+RIGHT = {
+    "coupling": bijection(coupling()),
+    "in-place coupling": bijection((in_place(1), in_place(-1))),
+    "float32 coupling": bijection([in_float32(f) for f in coupling()]),
+    "ReLU stack": bijection(relu_stack(np.float64)),
+    "ReLU stack, float32 networks": bijection(relu_stack(np.float32)),
+    "ReLU stack, all float32": bijection([in_float32(f) for f in relu_stack(np.float32, 8)]),
+    "ill-conditioned stack": bijection(ill_conditioned()),
+    "ill-conditioned float32 stack": bijection([in_float32(f) for f in ill_conditioned(4)]),
+    "reflection": bijection(linear(np.diag([-2.0, 1, 1, 1]))),
+    "odd units": bijection(linear(A * [1e-9, 1, 1e9, 1e3], np.array([0, 0, 0, 1e9]))),
+    "leaky ReLU": bijection(LEAKY),
+    "exponential": bijection(elementwise(np.exp, np.log, np.exp)),
+    "Gaussian path": continuity(LOG_P, U),
+    "exact marginal": continuity(mixture_log_prob, mixture_field),
+    "plus a swirl": continuity(LOG_P, lambda x, t: U(x, t) + swirl(x, t)),
+    "far and narrow": continuity(FAR_LOG_P, FAR_U),
+    "fast": continuity(*gaussian_path((1e4, 0))),
+    "uneven widths": continuity(*gaussian_path(std=(0.01, 100))),
+    "float32 field": continuity(single(LOG_P), single(U)),
+    "still": continuity(lambda x, t: normal(x), lambda x, t: np.zeros_like(x)),
+    "float32 rotation": continuity(
+        single(lambda x, t: normal(x)), single(lambda x, t: swirl(x, 0))
+    ),
+    "growing box": continuity(box_log_prob, lambda x, t: x / (1 + t)),
+    "cosine path": path(cosine),
+    "1-D path": path(cosine, dim=1),
+    "in-place path": path(line_in_place),
+    "float32 path": path(in_float32(cosine)),
+    "path for a flat t": path(line_with(lambda t: t[:, None])),
+    "sigma_min path": path(lambda a, b, t: ((1 - 0.999 * t) * a + t * b, b - 0.999 * a)),
+    "root path": path(lambda a, b, t: (a + np.sqrt(t) * (b - a), (b - a) / (2 * np.sqrt(t)))),
+    "in-place Euler": solver(euler_in_place, 1),
+    "backward Euler": solver(backward_euler, 1),
+    "midpoint": solver(runge_kutta([0.5], [0, 1], [0.5]), 2),
+    "Heun": solver(runge_kutta([1], [0.5, 0.5], [1]), 2),
+    "Heun's third order": solver(runge_kutta([1 / 3, 2 / 3], [1 / 4, 0, 3 / 4], [1 / 3, 2 / 3]), 3),
+    "RK4": solver(runge_kutta(), 4),
+    "float32 RK4": solver(lambda f, x, t, h: runge_kutta()(single(f), np.float32(x), t, h), 4),
+    "1-D normal": density(normal, (-6, 6)),
+    "spike": density(lambda x: normal(x, 1.2345, 0.001), SQUARE),
+    "checkerboard": density(nf.datasets.checkerboard.log_prob, [(-2.9, 3.3), (-5, 4)]),
+    "spiral": density(nf.datasets.spiral.log_prob, SQUARE),
+    "exponential on its support": density(lambda x: -x[:, 0], [(0, 30)]),
+    "Beta(2, 2)": density(lambda x: np.log(6 * x * (1 - x)), (0, 1)),
+}
+
+WRONG = {
+    "both signs": (bijection([negated(f) for f in coupling()]), "to_data has a flipped sign"),
+    "inverse's sign": (bijection(coupling(back=lambda s: s.sum(1))), "to_noise has a flipped sign"),
+    "float32 sign": (
+        bijection([in_float32(negated(f)) for f in relu_stack(np.float32)]),
+        "flipped",
+    ),
+    "ill-conditioned sign": (
+        bijection([negated(f) for f in ill_conditioned(6, 2)]),
+        "flipped sign",
+    ),
+    "det": (bijection(coupling(lambda s: np.exp(s).prod(1))), "determinant itself"),
+    "signed det": (bijection(linear(np.diag([-2.0, 1, 1, 1]), log_det=-2.0)), "determinant itself"),
+    "mean of s": (bijection(coupling(lambda s: s.mean(1))), "constant factor: it is 0.5 times"),
+    "log10": (bijection(coupling(lambda s: s.sum(1) / np.log(10))), "factor: it is 0.434"),
+    "forgot d": (bijection(linear(2 * np.eye(4), log_det=np.log(2))), "factor: it is 0.25"),
+    "extra term": (bijection(coupling(lambda s: s.sum(1) + 1)), "off by the constant 1"),
+    "no log-det": (bijection(coupling(lambda s: np.zeros(len(s)))), "is not log|det J|"),
+    "sum of scales": (bijection(coupling(lambda s: np.exp(s).sum(1))), "is not log|det J|"),
+    "scalar sum": (bijection(coupling(np.sum)), "summed over the batch"),
+    "axis 0": (bijection(coupling(lambda s: s.sum(0))), "summed over the batch"),
+    "spread sum": (
+        bijection(coupling(lambda s: np.full(len(s), s.sum()))),
+        "summed over the batch",
+    ),
+    "keepdims": (bijection(coupling(lambda s: s.sum(1, keepdims=True))), "wrong shape"),
+    "not summed": (bijection(coupling(lambda s: s)), "wrong shape"),
+    "scalar zero": (bijection(coupling(lambda s: 0.0)), "wrong shape"),
+    "half the points": (bijection([lambda z: (z[:, :2], z[:, 0])] * 2), "wrong shape"),
+    "points only": (bijection([lambda z: z] * 2), "must return a pair"),
+    "undone in order": (bijection(coupling(undo=lambda x, s, m: x / np.exp(s) - m)), "not invert"),
+    "shift's sign": (bijection(coupling(undo=lambda x, s, m: (x + m) / np.exp(s))), "not invert"),
+    "not one-to-one": (bijection(elementwise(np.square, np.sqrt, lambda z: abs(2 * z))), "invert"),
+    "ill-conditioned inverse": (
+        bijection((ill_conditioned(4)[0], ill_conditioned(3)[1])),
+        "invert",
+    ),
+    "batch norm": (bijection([batch_norm] * 2), "rows affect each other"),
+    "flipped rows": (bijection([lambda z: (z[::-1], np.zeros(len(z)))] * 2), "rows affect"),
+    "log without abs": (bijection(coupling(lambda s: np.log(s).sum(1))), "NaN"),
+    "minus u": (continuity(LOG_P, lambda x, t: -U(x, t)), "flipped sign"),
+    "far minus u": (continuity(FAR_LOG_P, lambda x, t: -FAR_U(x, t)), "flipped sign"),
+    "1 - t": (continuity(LOG_P, lambda x, t: U(x, 1 - t)), "time reversed"),
+    "diffusion time": (continuity(LOG_P, lambda x, t: -U(x, 1 - t)), "time reversed"),
+    "half u": (continuity(LOG_P, lambda x, t: U(x, t) / 2), "wrong factor: it is 0.5"),
+    "float32 1.1 u": (continuity(single(LOG_P), single(lambda x, t: 1.1 * U(x, t))), "is 1.1"),
+    "no 1 / (1 - t)": (
+        continuity(mixture_log_prob, lambda x, t: (1 - t) * mixture_field(x, t)),
+        "factor that depends on t",
+    ),
+    "equal weights": (
+        continuity(mixture_log_prob, lambda x, t: (CENTRES.mean(0) - x) / (1 - t)),
+        "does not carry",
+    ),
+    "wrong in one mode": (
+        continuity(mixture_log_prob, lambda x, t: mixture_field(x, t) + (x[:, :1] > 2)),
+        "does not carry",
+    ),
+    "far drift": (continuity(FAR_LOG_P, lambda x, t: FAR_U(x, t) + [0.5, 0]), "does not carry"),
+    "unnormalised": (
+        continuity(lambda x, t: -np.sum(x**2, 1) / (2 * (1 + t) ** 2), lambda x, t: x / (1 + t)),
+        "normalising",
+    ),
+    "flat field": (continuity(LOG_P, lambda x, t: U(x, t)[:, 0]), "wrong shape"),
+    "NaN field": (continuity(LOG_P, lambda x, t: np.sqrt(U(x, t))), "NaN"),
+    "NaN density": (continuity(lambda x, t: np.log(normal(x)), U), "NaN"),
+    "swapped": (path(lambda x0, x1, t: cosine(x1, x0, t)), "ends are swapped"),
+    "stops short": (path(line_with(lambda t: t / 2)), "does not end at x1"),
+    "no decay": (path(lambda x0, x1, t: (x0 + t * x1, x1)), "does not end at x1"),
+    "x0 - x1": (path(lambda a, b, t: (a + t * (b - a), a - b)), "derivative: it is -1 times"),
+    "no chain rule": (path(lambda a, b, t: cosine(a, b, t, 1)), "derivative: it is 0.637 times"),
+    "line's velocity": (path(lambda a, b, t: (cosine(a, b, t)[0], b - a)), "not the path's deriv"),
+    "flat t": (path(line_with(np.ravel)), "wrong axis"),
+    "1-D flat t": (path(line_with(np.ravel), dim=1), "wrong axis"),
+    "row t": (path(line_with(lambda t: t.reshape(1, -1))), "wrong axis"),
+    "first t": (path(line_with(lambda t: t[0])), "wrong axis"),
+    "x_t only": (path(lambda a, b, t: a + t * (b - a)), "must return a pair"),
+    "noisy": (path(lambda a, b, t: nf.linear_path(a, b, t, 0.1)), "random"),
+    "frozen time": (solver(runge_kutta(times=(0, 0, 0)), 4), "wrong time"),
+    "late k3": (solver(runge_kutta(times=(0.5, 1, 1)), 4), "wrong time"),
+    "early k4": (solver(runge_kutta(times=(0.5, 0.5, 0.5)), 4), "wrong time"),
+    "late Euler": (solver(lambda f, x, t, h: x + h * f(x, t + h), 1), "wrong time"),
+    "equal weights RK4": (solver(runge_kutta(weights=[0.25] * 4), 4), "order is 2.0, not 4"),
+    "short k4": (solver(runge_kutta(reach=(0.5, 0.5, 0.5)), 4), "order is 1.0, not 4"),
+    "no h": (solver(lambda f, x, t, h: x + f(x, t), 1), "does not converge"),
+    "minus h": (solver(lambda f, x, t, h: x - h * f(x, t), 1), "does not converge"),
+    "abs h": (solver(lambda f, x, t, h: x + abs(h) * f(x, t), 1), "negative h"),
+    "no return": (solver(lambda f, x, t, h: None, 1), "wrong shape"),
+    "no constant": (density(lambda x: -np.sum(x**2, 1) / 2, SQUARE), "mass is 6.283"),
+    "extra log-det": (density(lambda x: normal(x) - np.log(2), (-6, 6)), "mass is 0.5"),
+    "tight bounds": (density(normal, (-1, 1)), "cut the density off: they hold a mass of 0.683"),
+    "elsewhere": (density(lambda x: normal(x, 20), SQUARE), "cut the density off"),
+    "log of a negative": (density(lambda x: np.log(2 * x[:, 0]), (-1, 1)), "NaN"),
+    "summed density": (density(lambda x: normal(x).sum(), (-6, 6)), "wrong shape"),
+}
+
+
+@pytest.mark.parametrize("rng", [0, 1])
+@pytest.mark.parametrize("name", RIGHT)
+def test_right_solutions_pass(name, rng):
+    report = RIGHT[name](rng)
+    assert report.ok is True and report and "PASSED" in str(report), report
+
+
+@pytest.mark.parametrize("rng", [0, 1])
+@pytest.mark.parametrize("name", WRONG)
+def test_wrong_solutions_get_their_diagnosis(name, rng):
+    check, diagnosis = WRONG[name]
+    report = check(rng)
+    assert report.ok is False and not report, report
+    assert diagnosis in report.mistake, report
+
+
+@pytest.mark.parametrize(
+    "flow, note",
+    [
+        (coupling(size=1e-4), "proves nothing"),
+        (ill_conditioned(6, 2), "rounding, not a bug"),
+        (ill_conditioned(), "unchecked at 50 of 50 points"),
+        (nf.additive_coupling([1, 1, 0, 0], np.sin), "keeps volume"),
+    ],
+)
+def test_a_weak_pass_says_so(flow, note):
+    report = nf.check_bijection(*flow, 4)
+    assert report and note in report.note
+    assert not nf.check_bijection(*coupling(), 4).note
+
+
+def test_a_report_shows_the_comparison_the_numbers_the_point_and_the_mistake():
+    report = nf.check_bijection(*coupling(back=lambda s: s.sum(1)), 4)
+    assert repr(report) == str(report)
+    for part in ["FAILED", "finite differences", "> tolerance", "worst at z = [", "Likely mistake"]:
+        assert part in str(report)
+    assert max(map(len, str(report).splitlines())) <= 88
+
+
+@pytest.mark.parametrize("bounds", [(1, -1), (0, np.inf), [(0, 1)] * 3, (0, 1, 2)])
+def test_bad_bounds(bounds):
+    with pytest.raises(ValueError, match="low, high"):
+        nf.check_density(normal, bounds)
