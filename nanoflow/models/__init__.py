@@ -1,0 +1,1 @@
+"""Fitted models: input checks, whitening and one training loop around the formulas."""

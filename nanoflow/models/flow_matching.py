@@ -1,0 +1,155 @@
+"""Flow matching: a learned field, fitted by the CFM loss and followed by RK4."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import autograd.numpy as np
+from autograd.tracer import isbox
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, Field, Flow, Rng, Time, time_column
+from ..change_of_variables import ode_flow
+from ..flow_matching import cfm_loss
+from ..mlp import Params, init_mlp, mlp
+from ..ode import integrate, trajectory
+from .flat import cast
+from .model import Model, detail, draw_rows, hold_out, in_blocks, whiten_data
+from .training import train
+
+Batch = tuple[Array, Array, Array]  # x0, x1, t
+
+
+def learned_velocity(params: Params, waves: tuple[Array, Array], x: Array, t: Time) -> Array:
+    """The field that carries N(0, I) to itself, plus a network's correction.
+
+    Besides (x, t), the network sees sine waves of fixed random frequencies and phases. Without
+    them an MLP is slow to learn fine detail.
+    """
+    frequencies, phases = waves
+    inputs = np.concatenate([x, t + np.zeros((len(x), 1), x.dtype)], axis=1)
+    features = np.concatenate([inputs, np.sin(inputs @ frequencies + phases) / 4], axis=1)
+    return (2 * t - 1) / ((1 - t) ** 2 + t**2) * x + mlp(params, features)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FlowMatchingModel(Model):
+    """A fitted field. Its methods take `steps` RK4 steps: by default `.steps`, set by the fit."""
+
+    waves: tuple[Array, Array]
+    steps: int
+
+    def whitened_velocity(self, x: Array, t: Time) -> Array:
+        """The learned field. It approximates `marginal_velocity(x, t, model.whiten(data))`."""
+        x = x if isbox(x) else self._query(x)  # autograd may be tracing x, as for a divergence
+        return learned_velocity(self.params, self.waves, x, time_column(t, x))
+
+    def sample(self, n: int, rng: Rng = None, steps: int | None = None) -> Array:
+        """Draw n new points, shape (n, d)."""
+        move = partial(integrate, self._field(np.float32), steps=self._steps(steps))
+        return self._sample(move, n, rng)
+
+    def to_data(self, z: ArrayLike, steps: int | None = None) -> tuple[Array, Array]:
+        """G(z), shape (n, d), and log|det J_G|, shape (n,)."""
+        return self._apply(self._ode(steps)[0], z)
+
+    def to_noise(self, x: ArrayLike, steps: int | None = None) -> tuple[Array, Array]:
+        """G⁻¹(x), shape (n, d), and log|det J_G⁻¹|, shape (n,)."""
+        return self._apply(self._ode(steps)[1], x)
+
+    def log_prob(self, x: ArrayLike, steps: int | None = None) -> Array:
+        """log p(x) in nats, shape (n,). The exact divergence costs d backward passes a stage."""
+        return self._log_prob(self._ode(steps)[1], x)
+
+    def trajectory(self, z: ArrayLike, steps: int | None = None) -> Array:
+        """The way from noise z to the data, in the data's units: (steps + 1, n, d)."""
+
+        def move(z: Array) -> Array:
+            ys = trajectory(self._field(np.float64), z, steps=self._steps(steps))
+            return self.whitening.to_data(ys)[0].swapaxes(0, 1)
+
+        return in_blocks(move, self._query(z)).swapaxes(0, 1)
+
+    def _steps(self, steps: int | None) -> int:
+        return self.steps if steps is None else steps
+
+    def _field(self, dtype: type) -> Field:
+        return partial(learned_velocity, *cast((self.params, self.waves), dtype))
+
+    def _ode(self, steps: int | None) -> Flow:
+        return self._flow(ode_flow(self._field(np.float64), self._steps(steps)))
+
+
+def fit_flow_matching(
+    data: ArrayLike,
+    rng: Rng = None,
+    steps: int = 1500,
+    validation: float = 0.1,
+    *,
+    hidden: Sequence[int] | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    verbose: bool = True,
+) -> FlowMatchingModel:
+    """Fit a field to (n, d) data: an array, a list of rows, a DataFrame, or one flat column.
+
+    steps: the most training steps; the fit stops sooner once the held-out loss stops falling.
+    validation: the share of rows held out (at most 1,000 rows). With 0, nothing stops overfitting.
+    hidden, batch_size, lr: the layers' widths, and Adam's settings; by default, from n and d.
+
+    >>> from nanoflow import datasets
+    >>> model = fit_flow_matching(datasets.penguins(), rng=0, steps=100, verbose=False)
+    >>> model.sample(3, rng=0).shape
+    (3, 4)
+    """
+    rng = np.random.default_rng(rng)
+    whitening, y = whiten_data(data)
+    n, d = y.shape
+    y, y_held_out = hold_out(y, validation, rng)
+    fineness = detail(n, d, validation)
+    if hidden is None:
+        hidden = [48] * 3 if d <= 4 else [min(max(2 * d, 128), 512)] * 2
+    batch_size = min(max(n // 3, 256), 1024) if batch_size is None else batch_size
+    lr = 0.002 * max(fineness, 2) if lr is None else lr
+
+    count = max(round(22 * (fineness - 1)), 16)
+    scales = [0.55 * (fineness - 1) * np.sqrt(2 / d)] * d + [6]
+    waves = rng.normal(0, scales, (count, d + 1)).T, rng.uniform(0, 2 * np.pi, count)
+    # A zero last layer adds no correction, so the fit starts as the best Gaussian.
+    params = init_mlp(rng, [d + 1 + count, *hidden, d], last_scale=0)
+    params, waves = cast((params, waves), np.float32)
+
+    def loss_on(batch: Batch, params: Params) -> float:
+        return cfm_loss(partial(learned_velocity, params, waves), *batch)
+
+    def loss(params: Params, rng: np.random.Generator) -> float:
+        return loss_on(draw_batch(y, batch_size, rng), params)
+
+    held_out = partial(loss_on, draw_batch(y_held_out, 4096, rng)) if validation else None
+    luck = 1.5 / max(len(y_held_out), 1)  # what chance alone may gain on so few rows
+    params, history = train(loss, params, steps, lr, rng, held_out, luck, verbose)
+    ode_steps = enough_steps(partial(learned_velocity, params, waves), y[:128])
+    params, waves = cast((params, waves), np.float64)
+    return FlowMatchingModel(whitening, params, history, waves=waves, steps=ode_steps)
+
+
+def draw_batch(y: Array, size: int, rng: np.random.Generator) -> Batch:
+    """Draw noise x₀, data x₁ and times t. The times crowd toward 1, where the detail is.
+
+    Any density of times leaves the best field the same; it only moves the network's effort.
+    """
+    x1 = draw_rows(y, size, rng)
+    t = 1 - ((np.arange(size) + rng.random()) / size) ** 2
+    return rng.standard_normal(x1.shape, np.float32), x1, t
+
+
+@np.errstate(all="ignore")
+def enough_steps(field: Field, y: Array) -> int:
+    """The fewest RK4 steps that carry these points to noise about as well as 1.5 times more do."""
+    z = integrate(field, y, 1, 0, 8)
+    for steps, more in pairwise([8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256]):
+        coarse, z = z, integrate(field, y, 1, 0, more)
+        if np.abs(coarse - z).sum(axis=1).mean() < 2e-4:
+            return steps
+    return more

@@ -1,0 +1,160 @@
+"""What every fitted model shares: whitening, and one interface in the data's own units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, Flow, Map, Rng, require_count
+from ..change_of_variables import flow_log_prob, stack
+from .inputs import as_table, column_names, training_table
+from .training import History, keep_freed_memory
+
+
+@dataclass(eq=False)
+class Whitening:
+    """The affine flow between the data and coordinates with mean 0 and covariance I.
+
+    The columns are standardised first, so their units and origins do not reach the network.
+    """
+
+    mean: Array
+    std: Array
+    root: Array  # the symmetric square root of the correlation matrix
+    inverse_root: Array
+    log_det: float  # of to_data
+    columns: list[str]
+
+    def to_data(self, y: Array) -> tuple[Array, Array]:
+        return y @ self.root * self.std + self.mean, np.full(len(y), self.log_det)
+
+    def to_noise(self, x: Array) -> tuple[Array, Array]:
+        return (x - self.mean) / self.std @ self.inverse_root, np.full(len(x), -self.log_det)
+
+
+def whiten_data(data: ArrayLike) -> tuple[Whitening, Array]:
+    """Check the data; return their whitening, and the whitened rows in float32, for training."""
+    x = training_table(data)
+    mean, std = x.mean(axis=0), x.std(axis=0)
+    _, s, V = np.linalg.svd((x - mean) / (std * np.sqrt(len(x))), full_matrices=False)
+    log_det = float(np.log(s * std).sum())
+    whitening = Whitening(mean, std, V.T * s @ V, V.T / s @ V, log_det, column_names(data))
+    return whitening, whitening.to_noise(x)[0].astype(np.float32)
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    """A flow from N(0, I) to the data: a learned flow, then the undoing of the whitening.
+
+    This base class learns nothing more, so it is the best Gaussian.
+    """
+
+    whitening: Whitening
+    params: Any = None
+    history: History = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.dim}-D data>"
+
+    @property
+    def dim(self) -> int:
+        return len(self.whitening.mean)
+
+    def whiten(self, x: ArrayLike) -> Array:
+        """x in the coordinates that training sees."""
+        return self.whitening.to_noise(self._query(x))[0]
+
+    def to_data(self, z: ArrayLike) -> tuple[Array, Array]:
+        """G(z), shape (n, d), and log|det J_G|, shape (n,)."""
+        return self._apply(self._flow()[0], z)
+
+    def to_noise(self, x: ArrayLike) -> tuple[Array, Array]:
+        """G⁻¹(x), shape (n, d), and log|det J_G⁻¹|, shape (n,)."""
+        return self._apply(self._flow()[1], x)
+
+    def log_prob(self, x: ArrayLike) -> Array:
+        """log p(x) in nats, shape (n,)."""
+        return self._log_prob(self._flow()[1], x)
+
+    def sample(self, n: int, rng: Rng = None) -> Array:
+        """Draw n new points, shape (n, d)."""
+        return self._sample(lambda z: z, n, rng)
+
+    def _flow(self, *layers: Flow) -> Flow:
+        return stack([*layers, (self.whitening.to_data, self.whitening.to_noise)])
+
+    def _query(self, x: ArrayLike) -> Array:
+        points = as_table(x, "the query", (-1, 1) if self.dim == 1 else (1, -1))
+        if points.shape[1] != self.dim:
+            raise ValueError(
+                f"the query has {points.shape[1]} columns and the model has {self.dim}: "
+                f"give shape (n, {self.dim}), one point a row"
+            )
+        names, fitted = column_names(x), self.whitening.columns
+        if names and fitted and names != fitted:
+            raise ValueError(f"the query's columns are {names}: select {fitted}, in that order")
+        return points
+
+    def _apply(self, f: Map, x: ArrayLike) -> tuple[Array, Array]:
+        both = in_blocks(lambda x: np.column_stack(f(x)), self._query(x))
+        return both[:, :-1], both[:, -1]
+
+    def _log_prob(self, to_noise: Map, x: ArrayLike) -> Array:
+        log_p = in_blocks(partial(flow_log_prob, to_noise), self._query(x))
+        return np.where(np.isnan(log_p), -np.inf, log_p)  # x is finite, so NaN is an overflow
+
+    def _sample(self, move: Callable[[Array], Array], n: int, rng: Rng) -> Array:
+        require_count(n, "n")
+        z = np.random.default_rng(rng).standard_normal((n, self.dim)).astype(np.float32)
+        return self.whitening.to_data(in_blocks(move, z))[0]
+
+
+@np.errstate(all="ignore")
+def in_blocks(f: Callable[[Array], Array], x: Array, rows: int = 1024) -> Array:
+    """f(x) for an f that treats rows on their own, in blocks whose activations fit in the cache."""
+    keep_freed_memory()
+    return np.concatenate([f(x[i : i + rows]) for i in range(0, max(len(x), 1), rows)])
+
+
+def fit_gaussian(data: ArrayLike) -> Model:
+    """The maximum-likelihood Gaussian: the baseline to beat, and where every other fit starts.
+
+    >>> fit_gaussian([-1, 1]).log_prob(0).round(4)
+    array([-0.9189])
+    """
+    return Model(whiten_data(data)[0])
+
+
+def hold_out(y: Array, validation: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Split rows at random into those to train on, and at most 1,000 that say when to stop."""
+    if not 0 <= validation < 1:
+        raise ValueError(
+            f"validation is {validation}: give the share to hold out, from 0 to below 1"
+        )
+    count = min(int(np.ceil(validation * len(y))), 1000)
+    if validation and (len(y) < 20 or count == len(y)):
+        raise ValueError(
+            f"data has too few rows ({len(y)}) to hold some out: give at least 20, "
+            "or pass validation=0 to overfit on purpose"
+        )
+    y = y[rng.permutation(len(y))]
+    return y[count:], y[:count]
+
+
+def draw_rows(y: Array, size: int, rng: np.random.Generator, blur: float = 0) -> Array:
+    """A batch of whitened rows, blurred by at least 0.01 so that repeats cannot make spikes."""
+    require_count(size, "batch_size")
+    rows = y[rng.integers(len(y), size=size)]
+    return rows + max(blur, 0.01) * rng.standard_normal(rows.shape, np.float32)
+
+
+def detail(n: int, d: int, validation: float) -> float:
+    """How fine a structure n points in d dimensions can show: 1 / bandwidth, by Scott's rule.
+
+    About 5 for a large 2-D toy and 1 for a wide table. It sets the fits' sharpness and pace.
+    Without validation the aim is to fit the rows themselves, so few rows count as many.
+    """
+    return (min(n, 20_000) if validation else 20_000) ** (1 / (max(d, 2) + 4))

@@ -1,0 +1,189 @@
+"""Pictures to reuse. Each draws on `ax`, or on a new figure, and returns what it drew.
+
+`bounds` is [(low, high), (low, high)], or one (low, high) for both axes. Extra keywords go to
+matplotlib. The colours are Okabe and Ito's, which the colour-blind can tell apart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array, Field
+
+if TYPE_CHECKING:  # matplotlib loads at the first picture, not at `import nanoflow`
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
+    from matplotlib.image import AxesImage
+    from matplotlib.lines import Line2D
+    from matplotlib.quiver import Quiver
+
+BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#999999"
+
+
+def labelled(ax: Axes | None, x: str = "$x^{(1)}$", y: str = "$x^{(2)}$") -> Axes:
+    """Return `ax`, or new axes, with these labels unless it has its own."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(layout="constrained")
+    ax.set(xlabel=ax.get_xlabel() or x, ylabel=ax.get_ylabel() or y)
+    return ax
+
+
+def shaped(x: ArrayLike, ndim: int, widths: tuple[int, ...] = (1, 2)) -> Array:
+    x = np.asarray(x)
+    if x.ndim != ndim or x.shape[-1] not in widths:
+        raise ValueError(f"cannot draw shape {x.shape}: give {ndim} axes, and select 2 coordinates")
+    return x
+
+
+def grid(bounds: ArrayLike, n: int) -> Array:
+    """The centres of n × n cells, as (n², 2) points; the first coordinate runs fastest."""
+    axes = [np.linspace(a, b, 2 * n + 1)[1::2] for a, b in np.broadcast_to(bounds, (2, 2))]
+    return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+
+
+def samples(x: ArrayLike, ax: Axes | None = None, **style: Any) -> PathCollection:
+    """Scatter (n, 2) points."""
+    x = shaped(x, 2, (2,))
+    size = float(np.clip(6000 / (len(x) + 1), 2, 20))
+    defaults: dict[str, Any] = {"s": size, "linewidths": 0} | (
+        {} if "c" in style else {"color": BLUE}
+    )
+    return labelled(ax).scatter(x[:, 0], x[:, 1], **defaults | style)
+
+
+def density(
+    log_prob: Callable[[Array], Array],
+    bounds: ArrayLike = (-3, 3),
+    ax: Axes | None = None,
+    n: int = 100,
+    **style: Any,
+) -> AxesImage:
+    """Shade exp(log_prob) on an n × n grid: the darker, the denser."""
+    p = np.exp(log_prob(grid(bounds, n))).reshape(n, n)
+    extent = tuple(np.broadcast_to(bounds, (2, 2)).ravel())
+    defaults: dict[str, Any] = {"cmap": "Blues", "vmin": 0, "interpolation": "bilinear"}
+    return labelled(ax).imshow(p, origin="lower", extent=extent, aspect="auto", **defaults | style)
+
+
+def field(
+    field: Field,
+    t: float,
+    bounds: ArrayLike = (-3, 3),
+    ax: Axes | None = None,
+    n: int = 15,
+    **style: Any,
+) -> Quiver:
+    """Draw field(x, t) as n × n arrows."""
+    x = grid(bounds, n)
+    u = field(x.copy(), t)
+    return labelled(ax).quiver(*x.T, *u.T, angles="xy", **style)
+
+
+def trajectories(xs: ArrayLike, ax: Axes | None = None, **style: Any) -> list[Line2D]:
+    """Draw a (steps + 1, n, d) trajectory from grey circles to orange dots; in 1-D, against t."""
+    xs = shaped(xs, 3)
+    if xs.shape[2] == 1:
+        ax = labelled(ax, "$t$", "$x$")
+        xs = np.dstack([np.linspace(0, np.ones(xs.shape[1]), len(xs)), xs])
+    ax = labelled(ax)
+    defaults: dict[str, Any] = {"color": BLUE, "linewidth": 0.6, "alpha": 0.6}
+    lines = ax.plot(xs[..., 0], xs[..., 1], **defaults | style)
+    samples(xs[0], ax, s=9, facecolors="none", edgecolors=GREY, linewidths=0.7, label="start")
+    samples(xs[-1], ax, s=9, color=ORANGE, zorder=3, label="end")
+    return lines
+
+
+def warped_grid(
+    f: Callable[[Array], Any], bounds: ArrayLike = (-2, 2), ax: Axes | None = None, n: int = 13
+) -> list[Line2D]:
+    """Draw where f sends n horizontal (blue) and n vertical (orange) lines.
+
+    f returns points, or (points, log_det) like `to_data`.
+    """
+    ax = labelled(ax)
+    lines = []
+    for counts, color in [((200, n), BLUE), ((n, 200), ORANGE)]:
+        axes = map(np.linspace, *np.broadcast_to(bounds, (2, 2)).T, counts)
+        z = np.stack(np.meshgrid(*axes, indexing="ij" if color == BLUE else "xy"), axis=-1)
+        x = f(z.reshape(-1, 2))
+        x = (x[0] if isinstance(x, tuple) else x).reshape(z.shape)
+        lines += ax.plot(x[..., 0], x[..., 1], color=color, linewidth=0.8)
+    return lines
+
+
+def jacobian(J: ArrayLike, ax: Axes | None = None) -> AxesImage:
+    """Show one Jacobian as a heat map: red above 0, blue below. Small ones get numbers."""
+    J = np.asarray(J)
+    if J.ndim != 2:
+        raise ValueError(f"cannot draw shape {J.shape}: give one point's Jacobian, such as J[0]")
+    ax = labelled(ax, "input $j$", "output $i$")
+    limit = np.abs(J).max() or 1
+    image = ax.imshow(J, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    ax.locator_params(integer=True)
+    if max(J.shape) > 8:
+        ax.figure.colorbar(image, ax=ax)
+        return image
+    for (i, j), value in np.ndenumerate(J):
+        color = "white" if abs(value) > 0.6 * limit else "black"
+        text = f"{value:.2f}" if value else "0"
+        ax.text(j, i, text, ha="center", va="center", color=color, fontsize=8)
+    return image
+
+
+def loss_history(
+    history: Mapping[str, Array] | ArrayLike, floor: float | None = None, ax: Axes | None = None
+) -> list[Line2D]:
+    """Draw a model's `.history`, or one loss per step, above the floor that no model can beat."""
+    ax = labelled(ax, "step", "loss")
+    if not isinstance(history, Mapping):
+        history = {"step": np.arange(np.size(history)), "loss": np.asarray(history)}
+    lines = ax.plot(history["step"], history["loss"], color=BLUE, label="training")
+    if "held_out" in history:
+        lines += ax.plot(history["step"], history["held_out"], "--", color=ORANGE, label="held out")
+    if floor is not None:
+        lines.append(ax.axhline(floor, color="black", linestyle=":", label="floor"))
+    ax.legend()
+    return lines
+
+
+def images(x: ArrayLike, ax: Axes | None = None, columns: int = 10) -> AxesImage:
+    """Tile (n, 64) rows as 8 × 8 digits, from 0 (white) to 17 (black)."""
+    tiles = np.reshape(x, (-1, 8, 8)).astype(float)
+    tiles = np.pad(tiles, [(0, -len(tiles) % columns), (1, 1), (1, 1)])
+    sheet = np.block([list(row) for row in tiles.reshape(-1, columns, 10, 10)])
+    ax = labelled(ax, "", "")
+    ax.set(xticks=[], yticks=[])
+    return ax.imshow(sheet, cmap="gray_r", vmin=0, vmax=17)
+
+
+def animation(
+    xs: ArrayLike, ax: Axes | None = None, gif: str | Path | None = None
+) -> FuncAnimation:
+    """Animate a (steps + 1, n, 2) trajectory, and save it to the file `gif` if one is named."""
+    from matplotlib.animation import FuncAnimation
+
+    frames = shaped(xs, 3, (2,))
+    ax = labelled(ax)
+    dots = samples(frames[0], ax)
+    ax.update_datalim(frames.reshape(-1, 2))
+    ax.autoscale_view()
+    title = ax.set_title("t = 0.00")
+    last = len(frames) - 1
+
+    def draw(k: int) -> list[Any]:
+        dots.set_offsets(frames[k])
+        title.set_text(f"t = {k / max(last, 1):.2f}")
+        return [dots, title]
+
+    movie = FuncAnimation(ax.figure, draw, [*range(last), *[last] * 15], interval=60)  # type: ignore[arg-type]
+    if gif:
+        movie.save(gif, writer="pillow")
+    return movie

@@ -1,0 +1,94 @@
+"""What the defaults reach. Speed is measured in tests/benchmarks, not here."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import nanoflow as nf
+from nanoflow import datasets
+
+FITS = [nf.fit_flow_matching, nf.fit_realnvp, nf.fit_nice]
+
+
+@cache
+def moons_model(fit):
+    return fit(datasets.moons.sample(20_000, 0), rng=0, verbose=False)
+
+
+def gain_over_gaussian(fit, data, test):
+    model = fit(data, rng=0, verbose=False)
+    return np.mean(model.log_prob(test) - nf.fit_gaussian(data).log_prob(test)), model
+
+
+@pytest.mark.parametrize("fit, kl", [(FITS[0], 0.04), (FITS[1], 0.04), (FITS[2], 0.25)])
+def test_a_fitted_density_is_near_the_truth_integrates_to_one_and_matches_its_samples(fit, kl):
+    model, x = moons_model(fit), datasets.moons.sample(3000, 1)
+    assert np.mean(datasets.moons.log_prob(x) - model.log_prob(x)) < kl
+    bounds = [(-1.5, 2.5), (-1, 1.5)]
+    p = np.exp(model.log_prob(nf.plots.grid(bounds, 100))) * 10 / 100**2
+    assert p.sum() == pytest.approx(1, abs=0.01)
+    counts, _, _ = np.histogram2d(*model.sample(20_000, 0).T, 5, bounds)
+    assert_allclose(counts.T / 20_000, p.reshape(5, 20, 5, 20).sum(axis=(1, 3)), atol=0.008)
+
+
+def test_the_learned_field_is_the_marginal_field_of_the_whitened_data():
+    model = moons_model(nf.fit_flow_matching)
+    y, z = (
+        model.whiten(datasets.moons.sample(5000, 2)),
+        np.random.default_rng(0).normal(size=(300, 2)),
+    )
+    x, _ = nf.linear_path(z, y[:300], 0.6)
+    exact = nf.marginal_velocity(x, 0.6, y)
+    assert np.sum((model.whitened_velocity(x, 0.6) - exact) ** 2) < 0.03 * np.sum(exact**2)
+    log_p = nf.ode_log_prob(model.whitened_velocity, y[:5], model.steps) - model.whitening.log_det
+    assert_allclose(log_p, model.log_prob(datasets.moons.sample(5000, 2)[:5]))
+    way = model.trajectory(z, steps=5)
+    assert way.shape == (6, 300, 2)
+    assert_allclose([model.whiten(way[0]), way[-1]], [z, model.to_data(z, steps=5)[0]])
+
+
+@pytest.mark.parametrize("kind", ["ring", "ratings", "yes or no", "skewed"])
+def test_the_default_number_of_ode_steps_is_enough(kind):
+    rng = np.random.default_rng(0)
+    x = {
+        "ring": datasets.ring.sample(5000, rng),
+        "ratings": np.c_[rng.integers(1, 6, 5000), rng.normal(size=5000)],
+        "yes or no": rng.integers(2, size=5000),
+        "skewed": rng.lognormal(0, 1.5, (5000, 2)),
+    }[kind]
+    model = nf.fit_flow_matching(x[200:], rng, verbose=False)
+    change = model.log_prob(x[:200]) - model.log_prob(x[:200], steps=2 * model.steps)
+    assert abs(change.mean()) < 0.005
+
+
+def test_realnvp_on_the_moons_of_the_keras_example():
+    data, fresh = datasets.moons.sample(3000, 0), datasets.moons.sample(10_000, 1)
+    mean, std = data.mean(axis=0), data.std(axis=0)
+    model = nf.fit_realnvp(((data - mean) / std)[:2400], rng=0, verbose=False)
+    assert -model.log_prob((fresh - mean) / std).mean() <= 1.22
+
+
+@pytest.mark.parametrize("fit, penguins, digits", [(FITS[0], 0.7, 12), (FITS[1], 0.4, 4)])
+def test_real_tables(fit, penguins, digits):
+    dequantised = datasets.digits() + np.random.default_rng(0).random((1797, 64))
+    for table, target in [(datasets.penguins(), penguins), (dequantised, digits)]:
+        assert gain_over_gaussian(fit, np.delete(table, np.s_[::5], 0), table[::5])[0] > target
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("n, d", [(100, 2), (100, 64), (400, 16)])
+def test_with_nothing_to_learn_a_fit_stops_early_and_matches_the_gaussian(fit, n, d):
+    rng = np.random.default_rng(n + d)
+    x = rng.normal(size=(n + 100, d)) @ rng.normal(size=(d, d))
+    gain, model = gain_over_gaussian(fit, x[:n], x[n:])
+    assert gain > -0.02 * d
+    assert model.history["step"][-1] <= (800 if fit is FITS[0] else 400)
+
+
+@pytest.mark.parametrize("fit", FITS[:2])
+def test_without_validation_a_handful_of_points_is_memorised(fit):
+    data = datasets.moons.sample(6, 0)
+    x = fit(data, rng=0, validation=0, verbose=False).sample(200, 0)
+    assert np.median(np.linalg.norm(x[:, None] - data, axis=2).min(axis=1)) < 0.05

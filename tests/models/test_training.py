@@ -1,0 +1,72 @@
+import autograd.numpy as np
+import pytest
+from autograd import grad
+from autograd.misc import flatten
+
+import nanoflow as nf
+from nanoflow.models.flat import unflattener
+
+
+def bowl(params, rng):
+    return np.sum((params["a"][0] - 1) ** 2) + (params["b"] + 0.5) ** 2
+
+
+def start():
+    return {"b": 0.0, "a": [np.zeros((2, 3))]}
+
+
+def test_train_finds_the_minimum_and_leaves_the_start_alone(capsys):
+    params = start()
+    fitted, history = nf.train(bowl, params, verbose=False)
+    assert np.allclose(fitted["a"][0], 1, atol=1e-3) and np.isclose(fitted["b"], -0.5, atol=1e-3)
+    assert not params["a"][0].any()
+    assert list(history) == ["step", "loss", "seconds"] and history["step"][-1] == 1000
+    assert capsys.readouterr() == ("", "")
+
+
+def test_flat_views_have_the_gradient_that_autograd_finds_on_the_nested_params():
+    def loss(p):
+        return np.sum(np.sin(nf.mlp(p["net"], np.ones((3, 2)))) * p["gain"]) + np.sum(
+            p["net"][0][0]
+        )
+
+    params = {"net": nf.init_mlp(0, [2, 4, 2]), "gain": np.array([2.0, 3.0])}
+    flat = grad(lambda theta: loss(unflattener(params)(theta)))(flatten(params)[0])
+    assert np.allclose(flat, flatten(grad(loss)(params))[0])
+
+
+def test_it_stops_soon_after_the_held_out_loss_turns_and_keeps_the_best_weights():
+    params, history = nf.train(bowl, start(), 2000, 1e-3, held_out=lambda p: (p["b"] + 0.2) ** 2)
+    assert params["b"] == pytest.approx(-0.2, abs=0.04) and history["step"][-1] < 1200
+
+
+def test_the_initial_weights_are_kept_when_nothing_is_better():
+    params, _ = nf.train(bowl, start(), held_out=lambda p: p["b"] ** 2)
+    assert params["b"] == 0
+
+
+@pytest.mark.parametrize("steps", [1, 130, 5000])
+def test_progress_is_a_few_plain_lines(steps, capsys):
+    nf.train(bowl, start(), steps, held_out=lambda p: bowl(p, None))
+    lines = capsys.readouterr().out.splitlines()
+    assert 2 <= len(lines) <= 7 and f"{steps}/{steps}" in lines[-1]
+    assert all("loss" in line and "held out" in line and line.endswith(" s") for line in lines)
+
+
+def test_ctrl_c_is_not_swallowed():
+    calls = []
+
+    def interrupted(params, rng):
+        calls.append(1)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return bowl(params, rng)
+
+    with pytest.raises(KeyboardInterrupt):
+        nf.train(interrupted, start())
+    assert len(calls) == 5
+
+
+def test_a_loss_that_turns_nan_names_the_step():
+    with pytest.raises(ValueError, match=r"by step \d+: lower the learning rate"):
+        nf.train(lambda theta, rng: np.sum(np.log(theta)), np.ones(1), lr=0.1)
