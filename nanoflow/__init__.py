@@ -15,6 +15,7 @@ from .change_of_variables import (
     ode_log_prob,
     stack,
 )
+from .checks.answer import check_answer
 from .checks.bijection import check_bijection
 from .checks.continuity import check_continuity
 from .checks.density import check_density
@@ -46,6 +47,7 @@ from .snippet import snippet
 __all__ = [
     "CouplingModel", "FlowMatchingModel", "Model", "Report", "adam_step", "additive_coupling",
     "affine_coupling", "alternating_masks", "as_points", "autograd_jacobian", "cfm_loss",
+    "check_answer",
     "check_bijection", "check_continuity", "check_density", "check_path", "check_solver",
     "continuity_rates", "continuity_residual", "coupling_jacobian", "datasets", "diagonal_scaling",
     "divergence", "euler_step", "fit_flow_matching", "fit_gaussian", "fit_nice", "fit_realnvp",

@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # matplotlib loads at the first picture, not at `import nanof
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#999999"
 
 
-def labelled(ax: Axes | None, x: str = "$x^{(1)}$", y: str = "$x^{(2)}$") -> Axes:
+def labelled(ax: Axes | None, x: str = "coordinate 1", y: str = "coordinate 2") -> Axes:
     """Return `ax`, or new axes, with these labels unless it has its own."""
     if ax is None:
         import matplotlib.pyplot as plt

@@ -72,7 +72,7 @@ def fit_coupling(
     y, held_out = hold_out(y, validation, rng)
     fineness = detail(n, d, validation)
     hidden = [max(24, d // 4)] * 2 if hidden is None else hidden
-    batch_size = min(max(n, 128), 400) if batch_size is None else batch_size
+    batch_size = min(max(n, 128), 512) if batch_size is None else batch_size
     require_count(steps, "steps")
     lr = 0.0024 * fineness if lr is None else lr
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from autograd.extend import SparseObject, defvjp, primitive, vspace
-from autograd.misc import flatten
 
 from ..arrays import Array
 
@@ -52,5 +51,7 @@ def unflattener(params: Any) -> Callable[[Array], Any]:
 
 
 def cast(params: Any, dtype: type) -> Any:
-    """A copy of `params` in another precision."""
-    return unflattener(params)(flatten(params)[0].astype(dtype))
+    """A copy of nested lists and tuples of arrays in another precision."""
+    if isinstance(params, np.ndarray):
+        return params.astype(dtype, order="C")
+    return type(params)([cast(part, dtype) for part in params])

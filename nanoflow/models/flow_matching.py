@@ -1,6 +1,7 @@
 """Flow matching: a learned field, fitted by the CFM loss and followed by RK4."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -14,22 +15,23 @@ from ..change_of_variables import ode_flow
 from ..flow_matching import cfm_loss
 from ..mlp import Params, init_mlp, mlp
 from ..ode import integrate, trajectory
+from .blocks import in_blocks
 from .flat import cast
-from .model import Model, detail, draw_rows, hold_out, in_blocks, whiten_data
+from .model import Model, detail, draw_rows, hold_out, whiten_data
 from .training import train
 
 Batch = tuple[Array, Array, Array]  # x0, x1, t
 
 
-def learned_velocity(params: Params, waves: tuple[Array, Array], x: Array, t: Time) -> Array:
+def learned_velocity(params: Params, waves: Array, x: Array, t: Time) -> Array:
     """The field that carries N(0, I) to itself, plus a network's correction.
 
-    Besides (x, t), the network sees sine waves of fixed random frequencies and phases. Without
-    them an MLP is slow to learn fine detail.
+    Besides (x, t), the network sees sine waves, without which an MLP is slow to learn fine
+    detail. A column of `waves` holds fixed random frequencies for x and t, then a phase.
     """
-    frequencies, phases = waves
-    inputs = np.concatenate([x, t + np.zeros((len(x), 1), x.dtype)], axis=1)
-    features = np.concatenate([inputs, np.sin(inputs @ frequencies + phases) / 4], axis=1)
+    ones = np.ones((*x.shape[:-1], 1), x.dtype)
+    inputs = np.concatenate([x, t * ones, ones], axis=-1)
+    features = np.concatenate([inputs, 0.25 * np.sin(inputs @ waves)], axis=-1)
     return (2 * t - 1) / ((1 - t) ** 2 + t**2) * x + mlp(params, features)
 
 
@@ -37,7 +39,7 @@ def learned_velocity(params: Params, waves: tuple[Array, Array], x: Array, t: Ti
 class FlowMatchingModel(Model):
     """A fitted field. Its methods take `steps` RK4 steps: by default `.steps`, set by the fit."""
 
-    waves: tuple[Array, Array]
+    waves: Array
     steps: int
 
     def whitened_velocity(self, x: Array, t: Time) -> Array:
@@ -69,13 +71,34 @@ class FlowMatchingModel(Model):
             ys = trajectory(self._field(np.float64), z, steps=self._steps(steps))
             return self.whitening.to_data(ys)[0].swapaxes(0, 1)
 
-        return in_blocks(move, self._query(z)).swapaxes(0, 1)
+        return self._in_blocks(move, self._query(z)).swapaxes(0, 1)
 
     def _steps(self, steps: int | None) -> int:
         return self.steps if steps is None else steps
 
     def _field(self, dtype: type) -> Field:
-        return partial(learned_velocity, *cast((self.params, self.waves), dtype))
+        velocity = partial(learned_velocity, *cast((self.params, self.waves), dtype))
+
+        def in_slabs(x: Array, t: Time) -> Array:
+            shape = x.shape if len(x) % 64 else (-1, 64, self.dim)
+            return velocity(x.reshape(shape), t).reshape(x.shape)
+
+        return in_slabs if self._narrow else velocity
+
+    @property
+    def _narrow(self) -> bool:
+        """A narrow network spends its time outside matrix products, where NumPy uses one core.
+
+        So two blocks run at once, in slabs of 64 rows: too small for BLAS to start rival threads.
+        """
+        return max(W.size for W, _ in self.params) < 2**13
+
+    def _in_blocks(self, f: Callable[[Array], Array], x: Array) -> Array:
+        if len(x) < 512 or not self._narrow:
+            return in_blocks(f, x, rows=2048)
+        blocks = 2 * math.ceil(len(x) / 4096)
+        rows = 64 * math.ceil(len(x) / blocks / 64)  # equal work, in whole slabs
+        return in_blocks(f, np.resize(x, (blocks * rows, self.dim)), rows, threads=2)[: len(x)]
 
     def _ode(self, steps: int | None) -> Flow:
         return self._flow(ode_flow(self._field(np.float64), self._steps(steps)))
@@ -84,7 +107,7 @@ class FlowMatchingModel(Model):
 def fit_flow_matching(
     data: ArrayLike,
     rng: Rng = None,
-    steps: int = 1500,
+    steps: int | None = None,
     validation: float = 0.1,
     *,
     hidden: Sequence[int] | None = None,
@@ -96,7 +119,8 @@ def fit_flow_matching(
 
     steps: the most training steps; the fit stops sooner once the held-out loss stops falling.
     validation: the share of rows held out (at most 1,000 rows). With 0, nothing stops overfitting.
-    hidden, batch_size, lr: the layers' widths, and Adam's settings; by default, from n and d.
+    hidden, batch_size, lr: the widths of the hidden layers, and Adam's settings.
+    Whatever is None is chosen from n and d.
 
     >>> from nanoflow import datasets
     >>> model = fit_flow_matching(datasets.penguins(), rng=0, steps=100, verbose=False)
@@ -108,16 +132,18 @@ def fit_flow_matching(
     n, d = y.shape
     y, y_held_out = hold_out(y, validation, rng)
     fineness = detail(n, d, validation)
+    if steps is None:
+        steps = 1250 if d <= 4 else 1500
     if hidden is None:
         hidden = [48] * 3 if d <= 4 else [min(max(2 * d, 128), 512)] * 2
     batch_size = min(max(n // 3, 256), 1024) if batch_size is None else batch_size
     lr = 0.002 * max(fineness, 2) if lr is None else lr
 
     count = max(round(22 * (fineness - 1)), 16)
-    scales = [0.55 * (fineness - 1) * np.sqrt(2 / d)] * d + [6]
-    waves = rng.normal(0, scales, (count, d + 1)).T, rng.uniform(0, 2 * np.pi, count)
+    scales = [0.55 * (fineness - 1) * np.sqrt(2 / d)] * d + [6, np.pi]
+    waves = rng.normal(0, scales, (count, d + 2)).T
     # A zero last layer adds no correction, so the fit starts as the best Gaussian.
-    params = init_mlp(rng, [d + 1 + count, *hidden, d], last_scale=0)
+    params = init_mlp(rng, [d + 2 + count, *hidden, d], last_scale=0)
     params, waves = cast((params, waves), np.float32)
 
     def loss_on(batch: Batch, params: Params) -> float:

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, Flow, Map, Rng, require_count
 from ..change_of_variables import flow_log_prob, stack
+from .blocks import in_blocks
 from .inputs import as_table, column_names, training_table
-from .training import History, keep_freed_memory
+from .training import History
 
 
 @dataclass(eq=False)
@@ -86,6 +87,9 @@ class Model:
     def _flow(self, *layers: Flow) -> Flow:
         return stack([*layers, (self.whitening.to_data, self.whitening.to_noise)])
 
+    def _in_blocks(self, f: Callable[[Array], Array], x: Array) -> Array:
+        return in_blocks(f, x, rows=4096)
+
     def _query(self, x: ArrayLike) -> Array:
         points = as_table(x, "the query", (-1, 1) if self.dim == 1 else (1, -1))
         if points.shape[1] != self.dim:
@@ -99,24 +103,17 @@ class Model:
         return points
 
     def _apply(self, f: Map, x: ArrayLike) -> tuple[Array, Array]:
-        both = in_blocks(lambda x: np.column_stack(f(x)), self._query(x))
+        both = self._in_blocks(lambda x: np.column_stack(f(x)), self._query(x))
         return both[:, :-1], both[:, -1]
 
     def _log_prob(self, to_noise: Map, x: ArrayLike) -> Array:
-        log_p = in_blocks(partial(flow_log_prob, to_noise), self._query(x))
+        log_p = self._in_blocks(partial(flow_log_prob, to_noise), self._query(x))
         return np.where(np.isnan(log_p), -np.inf, log_p)  # x is finite, so NaN is an overflow
 
     def _sample(self, move: Callable[[Array], Array], n: int, rng: Rng) -> Array:
         require_count(n, "n")
         z = np.random.default_rng(rng).standard_normal((n, self.dim)).astype(np.float32)
-        return self.whitening.to_data(in_blocks(move, z))[0]
-
-
-@np.errstate(all="ignore")
-def in_blocks(f: Callable[[Array], Array], x: Array, rows: int = 1024) -> Array:
-    """f(x) for an f that treats rows on their own, in blocks whose activations fit in the cache."""
-    keep_freed_memory()
-    return np.concatenate([f(x[i : i + rows]) for i in range(0, max(len(x), 1), rows)])
+        return self.whitening.to_data(self._in_blocks(move, z))[0]
 
 
 def fit_gaussian(data: ArrayLike) -> Model:

@@ -11,6 +11,7 @@ from autograd.misc import flatten
 
 from ..adam import AdamState, adam_step
 from ..arrays import Array, Rng, require_count
+from .blocks import keep_freed_memory
 from .flat import unflattener
 
 History = dict[str, Array]  # "step", "loss", "seconds" and, if there is one, "held_out"
@@ -105,9 +106,3 @@ def progress(row: dict[str, Any], steps: int) -> str:
     return (
         f"step {row['step']:5}/{steps}  loss {row['loss']:8.3f}{held_out}  {row['seconds']:5.1f} s"
     )
-
-
-def keep_freed_memory() -> None:
-    """Free one 16 MB array. After that, glibc reuses smaller ones instead of returning them to the
-    system and faulting them in again, which otherwise takes a third of the time of a step."""
-    np.empty(2**24, np.uint8)

@@ -391,3 +391,15 @@ def test_a_report_shows_the_comparison_the_numbers_the_point_and_the_mistake():
 def test_bad_bounds(bounds):
     with pytest.raises(ValueError, match="low, high"):
         nf.check_density(normal, bounds)
+
+
+def test_check_answer():
+    assert nf.check_answer([1.00001, 2], [1, 2], "Hint.")
+    for answer, mistake in [
+        ([2, 4], "2 times"),
+        ([0, 0], "differ"),
+        ([1, np.nan], "differ"),
+        (1, "shape"),
+    ]:
+        report = nf.check_answer(answer, [1, 2], "Hint.")
+        assert not report and mistake in report.mistake and report.mistake.endswith("Hint.")

@@ -1,0 +1,24 @@
+"""Run a function of independent rows on many rows, in bounded memory."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ..arrays import Array
+
+
+def in_blocks(f: Callable[[Array], Array], x: Array, rows: int, threads: int = 1) -> Array:
+    """f(x), computed a block of rows at a time so that the activations stay in the cache."""
+    keep_freed_memory()
+    quiet = np.errstate(all="ignore")(f)  # distant points may overflow
+    if len(x) <= rows:
+        return quiet(x)
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate(list(pool.map(quiet, np.split(x, range(rows, len(x), rows)))))
+
+
+def keep_freed_memory() -> None:
+    """Free one 16 MB array. After that, glibc reuses smaller ones instead of returning them to the
+    system and faulting them in again, which otherwise takes a third of the time of a step."""
+    np.empty(2**24, np.uint8)
