@@ -11,7 +11,7 @@ Params = list[tuple[Array, Array]]
 
 
 def init_mlp(rng: Rng, sizes: Sequence[int], scale: float = 1, last_scale: float = 1) -> Params:
-    """Draw one (W, b) per layer from N(0, scale² / inputs); scale 1 keeps activations near 1.
+    """Draw one (W, b) per layer from N(0, scale² / inputs), so that width does not inflate sums.
 
     A larger `scale` starts with sharper bends. The last layer uses `last_scale` instead:
     with 0, the network starts as the zero function.

@@ -57,6 +57,7 @@ def check_density(log_prob: Function, bounds: ArrayLike, tolerance: float = 0.01
 def total_mass(log_prob: Function, box: Array) -> float:
     """Simpson's rule on a grid of cells, each halved while it may hide an edge or a peak."""
     dim = len(box)
+    box = box + np.diff(box) * [1e-10, -1e-10]  # on the very edge, log_prob may be 0/0
     corners = np.array(list(product([0, 2], repeat=dim)))
     nodes = np.vstack([np.ones(dim, int), corners])  # a cell's centre, then its corners
     count = 1024 if dim == 1 else 32

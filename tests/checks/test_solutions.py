@@ -248,6 +248,8 @@ RIGHT = {
     "checkerboard": density(nf.datasets.checkerboard.log_prob, [(-2.9, 3.3), (-5, 4)]),
     "spiral": density(nf.datasets.spiral.log_prob, SQUARE),
     "exponential on its support": density(lambda x: -x[:, 0], [(0, 30)]),
+    "log-normal": density(lambda x: normal(np.log(x)) - np.log(x[:, 0]), (0, 100)),
+    "Beta(1/2, 1/2)": density(lambda x: -np.log(np.pi * np.sqrt(x * (1 - x))), (0, 1)),
     "Beta(2, 2)": density(lambda x: np.log(6 * x * (1 - x)), (0, 1)),
 }
 
