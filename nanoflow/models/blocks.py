@@ -1,21 +1,20 @@
 """Run a function of independent rows on many rows, in bounded memory."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from ..arrays import Array
+from ..jacobian import Function
 
 
-def in_blocks(f: Callable[[Array], Array], x: Array, rows: int, threads: int = 1) -> Array:
+def in_blocks(f: Function, x: Array, rows: int, threads: int = 1) -> Array:
     """f(x), computed a block of rows at a time so that the activations stay in the cache."""
     keep_freed_memory()
     quiet = np.errstate(all="ignore")(f)  # distant points may overflow
-    if len(x) <= rows:
-        return quiet(x)
+    blocks = np.split(x, range(rows, len(x), rows))
     with ThreadPoolExecutor(threads) as pool:
-        return np.concatenate(list(pool.map(quiet, np.split(x, range(rows, len(x), rows)))))
+        return np.concatenate(list((pool.map if threads > 1 else map)(quiet, blocks)))
 
 
 def keep_freed_memory() -> None:

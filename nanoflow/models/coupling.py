@@ -8,15 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import coupling
 from ..arrays import Array, Flow, Rng, require_count
 from ..change_of_variables import nll_loss, stack
-from ..coupling import (
-    additive_coupling,
-    affine_coupling,
-    alternating_masks,
-    diagonal_scaling,
-    mlp_conditioner,
-)
+from ..jacobian import Function
 from ..mlp import init_mlp, mlp
 from .flat import cast
 from .model import Model, detail, draw_rows, hold_out, whiten_data
@@ -24,13 +19,13 @@ from .training import train
 
 
 def realnvp_layers(masks: list[Array], params: Any) -> list[Flow]:
-    return [affine_coupling(m, mlp_conditioner(p)) for m, p in zip(masks, params, strict=True)]
+    return list(map(coupling.affine_coupling, masks, map(coupling.mlp_conditioner, params)))
 
 
 def nice_layers(masks: list[Array], params: Any) -> list[Flow]:
     s, networks = params
     shifts = [partial(mlp, p, activation=np.tanh) for p in networks]
-    return [diagonal_scaling(s), *map(additive_coupling, masks, shifts)]
+    return [coupling.diagonal_scaling(s), *map(coupling.additive_coupling, masks, shifts)]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -44,13 +39,30 @@ class CouplingModel(Model):
         """The learned layers, from the noise to the whitened data."""
         return self.build(self.params)
 
-    def sample(self, n: int, rng: Rng = None) -> Array:
-        """Draw n new points, shape (n, d)."""
-        to_data, _ = stack(self.build(cast(self.params, np.float32)))
-        return self._sample(lambda z: to_data(z)[0], n, rng)
+    def _learned(self, steps: int | None) -> Flow:
+        return stack(self.layers)
 
-    def _flow(self, *layers: Flow) -> Flow:
-        return super()._flow(*self.layers, *layers)
+    def _sampler(self, steps: int | None) -> Function:
+        to_data, _ = stack(self.build(cast(self.params, np.float32)))
+        return lambda z: to_data(z)[0]
+
+
+def fit_realnvp(
+    data: ArrayLike, rng: Rng = None, steps: int = 700, validation: float = 0.1, **options: Any
+) -> CouplingModel:
+    """Fit affine couplings with alternating masks to (n, d) data, d ≥ 2.
+
+    It takes the arguments of `fit_flow_matching`, and `layers` (14 by default).
+    The loss is the NLL in the data's own units.
+    """
+    return fit_coupling(False, data, rng, steps, validation, **options)
+
+
+def fit_nice(
+    data: ArrayLike, rng: Rng = None, steps: int = 700, validation: float = 0.1, **options: Any
+) -> CouplingModel:
+    """Like `fit_realnvp`, but with additive couplings (β = 1) and one diagonal scaling."""
+    return fit_coupling(True, data, rng, steps, validation, **options)
 
 
 def fit_coupling(
@@ -59,16 +71,16 @@ def fit_coupling(
     rng: Rng,
     steps: int,
     validation: float,
-    layers: int,
-    hidden: Sequence[int] | None,
-    batch_size: int | None,
-    lr: float | None,
-    verbose: bool,
+    layers: int = 14,
+    hidden: Sequence[int] | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    verbose: bool = True,
 ) -> CouplingModel:
     rng = np.random.default_rng(rng)
     whitening, y = whiten_data(data)
     n, d = y.shape
-    masks = alternating_masks(d, layers)
+    masks = coupling.alternating_masks(d, layers)
     y, held_out = hold_out(y, validation, rng)
     fineness = detail(n, d, validation)
     hidden = [max(24, d // 4)] * 2 if hidden is None else hidden
@@ -96,45 +108,7 @@ def fit_coupling(
         return nll(params, draw_rows(y, batch_size, rng, blur=next(blurs, 0)))
 
     held_out_loss = partial(nll, y=held_out) if validation else None
-    luck = 3 / max(len(held_out), 1)  # chance alone gains 3 nats in all less than once in e³
-    params, history = train(
-        loss, cast(params, np.float32), steps, lr, rng, held_out_loss, luck, verbose
-    )
+    luck = 3 / max(len(held_out), 1)  # by chance, rows gain 3 nats in all at most 5% of the time
+    params = cast(params, np.float32)
+    params, history = train(loss, params, steps, lr, rng, held_out_loss, luck, verbose)
     return CouplingModel(whitening, cast(params, np.float64), history, build=build)
-
-
-def fit_realnvp(
-    data: ArrayLike,
-    rng: Rng = None,
-    steps: int = 700,
-    validation: float = 0.1,
-    *,
-    layers: int = 14,
-    hidden: Sequence[int] | None = None,
-    batch_size: int | None = None,
-    lr: float | None = None,
-    verbose: bool = True,
-) -> CouplingModel:
-    """Fit `layers` affine couplings with alternating masks to (n, d) data, d ≥ 2.
-
-    The arguments are those of `fit_flow_matching`. The loss is the NLL in the data's own units.
-    """
-    return fit_coupling(
-        False, data, rng, steps, validation, layers, hidden, batch_size, lr, verbose
-    )
-
-
-def fit_nice(
-    data: ArrayLike,
-    rng: Rng = None,
-    steps: int = 700,
-    validation: float = 0.1,
-    *,
-    layers: int = 14,
-    hidden: Sequence[int] | None = None,
-    batch_size: int | None = None,
-    lr: float | None = None,
-    verbose: bool = True,
-) -> CouplingModel:
-    """Like `fit_realnvp`, but with additive couplings (β = 1) and one diagonal scaling."""
-    return fit_coupling(True, data, rng, steps, validation, layers, hidden, batch_size, lr, verbose)

@@ -1,7 +1,7 @@
 """Flow matching: a learned field, fitted by the CFM loss and followed by RK4."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, Field, Flow, Rng, Time, time_column
 from ..change_of_variables import ode_flow
 from ..flow_matching import cfm_loss
+from ..jacobian import Function
 from ..mlp import Params, init_mlp, mlp
 from ..ode import integrate, trajectory
 from .blocks import in_blocks
@@ -47,23 +48,6 @@ class FlowMatchingModel(Model):
         x = x if isbox(x) else self._query(x)  # autograd may be tracing x, as for a divergence
         return learned_velocity(self.params, self.waves, x, time_column(t, x))
 
-    def sample(self, n: int, rng: Rng = None, steps: int | None = None) -> Array:
-        """Draw n new points, shape (n, d)."""
-        move = partial(integrate, self._field(np.float32), steps=self._steps(steps))
-        return self._sample(move, n, rng)
-
-    def to_data(self, z: ArrayLike, steps: int | None = None) -> tuple[Array, Array]:
-        """G(z), shape (n, d), and log|det J_G|, shape (n,)."""
-        return self._apply(self._ode(steps)[0], z)
-
-    def to_noise(self, x: ArrayLike, steps: int | None = None) -> tuple[Array, Array]:
-        """G⁻¹(x), shape (n, d), and log|det J_G⁻¹|, shape (n,)."""
-        return self._apply(self._ode(steps)[1], x)
-
-    def log_prob(self, x: ArrayLike, steps: int | None = None) -> Array:
-        """log p(x) in nats, shape (n,). The exact divergence costs d backward passes a stage."""
-        return self._log_prob(self._ode(steps)[1], x)
-
     def trajectory(self, z: ArrayLike, steps: int | None = None) -> Array:
         """The way from noise z to the data, in the data's units: (steps + 1, n, d)."""
 
@@ -72,6 +56,12 @@ class FlowMatchingModel(Model):
             return self.whitening.to_data(ys)[0].swapaxes(0, 1)
 
         return self._in_blocks(move, self._query(z)).swapaxes(0, 1)
+
+    def _learned(self, steps: int | None) -> Flow:
+        return ode_flow(self._field(np.float64), self._steps(steps))
+
+    def _sampler(self, steps: int | None) -> Function:
+        return partial(integrate, self._field(np.float32), steps=self._steps(steps))
 
     def _steps(self, steps: int | None) -> int:
         return self.steps if steps is None else steps
@@ -93,15 +83,12 @@ class FlowMatchingModel(Model):
         """
         return max(W.size for W, _ in self.params) < 2**13
 
-    def _in_blocks(self, f: Callable[[Array], Array], x: Array) -> Array:
+    def _in_blocks(self, f: Function, x: Array) -> Array:
         if len(x) < 512 or not self._narrow:
             return in_blocks(f, x, rows=2048)
         blocks = 2 * math.ceil(len(x) / 4096)
         rows = 64 * math.ceil(len(x) / blocks / 64)  # equal work, in whole slabs
         return in_blocks(f, np.resize(x, (blocks * rows, self.dim)), rows, threads=2)[: len(x)]
-
-    def _ode(self, steps: int | None) -> Flow:
-        return self._flow(ode_flow(self._field(np.float64), self._steps(steps)))
 
 
 def fit_flow_matching(

@@ -1,6 +1,5 @@
 """What every fitted model shares: whitening, and one interface in the data's own units."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, Flow, Map, Rng, require_count
 from ..change_of_variables import flow_log_prob, stack
+from ..jacobian import Function
 from .blocks import in_blocks
 from .inputs import as_table, column_names, training_table
 from .training import History
@@ -51,6 +51,7 @@ class Model:
     """A flow from N(0, I) to the data: a learned flow, then the undoing of the whitening.
 
     This base class learns nothing more, so it is the best Gaussian.
+    `steps` is the number of RK4 steps of a flow matching model. The others are exact without it.
     """
 
     whitening: Whitening
@@ -68,26 +69,37 @@ class Model:
         """x in the coordinates that training sees."""
         return self.whitening.to_noise(self._query(x))[0]
 
-    def to_data(self, z: ArrayLike) -> tuple[Array, Array]:
+    def to_data(self, z: ArrayLike, steps: int | None = None) -> tuple[Array, Array]:
         """G(z), shape (n, d), and log|det J_G|, shape (n,)."""
-        return self._apply(self._flow()[0], z)
+        return self._apply(self._flow(steps)[0], z)
 
-    def to_noise(self, x: ArrayLike) -> tuple[Array, Array]:
+    def to_noise(self, x: ArrayLike, steps: int | None = None) -> tuple[Array, Array]:
         """G⁻¹(x), shape (n, d), and log|det J_G⁻¹|, shape (n,)."""
-        return self._apply(self._flow()[1], x)
+        return self._apply(self._flow(steps)[1], x)
 
-    def log_prob(self, x: ArrayLike) -> Array:
+    def log_prob(self, x: ArrayLike, steps: int | None = None) -> Array:
         """log p(x) in nats, shape (n,)."""
-        return self._log_prob(self._flow()[1], x)
+        log_p = self._in_blocks(partial(flow_log_prob, self._flow(steps)[1]), self._query(x))
+        return np.where(np.isnan(log_p), -np.inf, log_p)  # x is finite, so NaN is an overflow
 
-    def sample(self, n: int, rng: Rng = None) -> Array:
+    def sample(self, n: int, rng: Rng = None, steps: int | None = None) -> Array:
         """Draw n new points, shape (n, d)."""
-        return self._sample(lambda z: z, n, rng)
+        require_count(n, "n")
+        z = np.random.default_rng(rng).standard_normal((n, self.dim)).astype(np.float32)
+        return self.whitening.to_data(self._in_blocks(self._sampler(steps), z))[0]
 
-    def _flow(self, *layers: Flow) -> Flow:
-        return stack([*layers, (self.whitening.to_data, self.whitening.to_noise)])
+    def _learned(self, steps: int | None) -> Flow:
+        """The flow from the noise to the whitened data."""
+        return stack([])
 
-    def _in_blocks(self, f: Callable[[Array], Array], x: Array) -> Array:
+    def _sampler(self, steps: int | None) -> Function:
+        """That flow's points alone, in float32."""
+        return lambda z: z
+
+    def _flow(self, steps: int | None) -> Flow:
+        return stack([self._learned(steps), (self.whitening.to_data, self.whitening.to_noise)])
+
+    def _in_blocks(self, f: Function, x: Array) -> Array:
         return in_blocks(f, x, rows=4096)
 
     def _query(self, x: ArrayLike) -> Array:
@@ -105,15 +117,6 @@ class Model:
     def _apply(self, f: Map, x: ArrayLike) -> tuple[Array, Array]:
         both = self._in_blocks(lambda x: np.column_stack(f(x)), self._query(x))
         return both[:, :-1], both[:, -1]
-
-    def _log_prob(self, to_noise: Map, x: ArrayLike) -> Array:
-        log_p = self._in_blocks(partial(flow_log_prob, to_noise), self._query(x))
-        return np.where(np.isnan(log_p), -np.inf, log_p)  # x is finite, so NaN is an overflow
-
-    def _sample(self, move: Callable[[Array], Array], n: int, rng: Rng) -> Array:
-        require_count(n, "n")
-        z = np.random.default_rng(rng).standard_normal((n, self.dim)).astype(np.float32)
-        return self.whitening.to_data(self._in_blocks(move, z))[0]
 
 
 def fit_gaussian(data: ArrayLike) -> Model:

@@ -104,5 +104,5 @@ def diverged(step: int, lr: float) -> ValueError:
 def progress(row: dict[str, Any], steps: int) -> str:
     held_out = f"  held out {row['held_out']:8.3f}" if "held_out" in row else ""
     return (
-        f"step {row['step']:5}/{steps}  loss {row['loss']:8.3f}{held_out}  {row['seconds']:5.1f} s"
+        f"step {row['step']:5}/{steps}  loss {row['loss']:8.3f}{held_out} {row['seconds']:6.1f} s"
     )

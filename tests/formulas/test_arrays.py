@@ -31,6 +31,7 @@ FORMULAS = {
     "divergence": lambda x, dtype: nf.divergence(wavy, x, 0.5),
     "ode_log_prob": lambda x, dtype: nf.ode_log_prob(wavy, x, steps=3),
     "to_data": lambda x, dtype: nf.stack(layers(dtype))[0](x)[0],
+    "additive": lambda x, dtype: layers(dtype)[1][0](x)[1],
     "nll_loss": lambda x, dtype: nf.nll_loss(nf.stack(layers(dtype))[1], x),
     "blocks": lambda x, dtype: nf.coupling_jacobian([True, False], lambda z: (z, z), x),
 }

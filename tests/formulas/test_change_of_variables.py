@@ -103,3 +103,9 @@ def test_float32_survives_the_backward_pass(loss):
     coupling = [single([1, 3, 2]), single([1, 3, 1]), np.ones(2, np.float32)]
     params = coupling if loss is coupling_loss else single([2, 3, 2])
     assert grad(lambda x: loss(params, 2 * x))(np.ones((3, 2), np.float32)).dtype == np.float32
+
+
+def test_ode_log_prob_takes_the_steps_that_it_is_given():
+    # One RK4 step of dx/dt = x, backward, is the Taylor series of 1/e up to the fourth power.
+    z = 1 - 1 + 1 / 2 - 1 / 6 + 1 / 24
+    assert_allclose(nf.ode_log_prob(lambda x, t: x, [[1]], steps=1), nf.normal_log_prob([[z]]) - 1)

@@ -68,3 +68,25 @@ def test_the_residual_of_a_wrong_field_in_closed_form(t):
     r = x - 3 * column
     expected = np.exp(log_prob(x, column)) * np.sum(3 * r + column * (1 - x * r), axis=1)
     assert_allclose(nf.continuity_residual(log_prob, lambda x, t: t * x, x, t), expected, rtol=1e-4)
+
+
+def test_every_difference_uses_the_step_h():
+    # A central difference of a cube is off by exactly h²: at x = 0 and t = ½ the terms are
+    # ∂ₜ log p = ¾ + h², and u ∂ₓ log p + ∂ₓu = 2 h² + h².
+    def log_prob(x, t):
+        return np.sum(x**3 + t**3, axis=1)
+
+    def field(x, t):
+        return 2 + x**3
+
+    assert_allclose(nf.continuity_rates(log_prob, field, [[0]], 0.5, 0.1), [[0.76], [0.03]])
+    assert_allclose(nf.continuity_rates(log_prob, field, [[0]], 0.5), [[0.75], [0]], atol=1e-8)
+    assert_allclose(nf.continuity_residual(log_prob, field, [[0]], 0.5, 0.1), np.exp(0.125) * 0.79)
+
+
+@pytest.mark.parametrize("formula", [nf.continuity_rates, nf.continuity_residual])
+@pytest.mark.parametrize("t, shape", [(0.5, ()), ([0.2, 0.5], (2, 1))])
+def test_a_readers_functions_get_a_float_or_a_column(formula, t, shape):
+    shapes = set()
+    formula(lambda x, t: shapes.add(np.shape(t)) or x[:, 0], lambda x, t: x, np.eye(2), t)
+    assert shapes == {shape}

@@ -150,3 +150,9 @@ def test_shapes_that_would_silently_broadcast_are_refused():
         nf.additive_coupling([True, False], lambda z1: z1[:, 0])[0](z)
     with pytest.raises(ValueError, match="one column per False"):
         nf.merge(z[:, :1], z[:, :1], [True, False, False])
+
+
+def test_merge_undoes_split_in_many_dimensions():
+    rng = np.random.default_rng(0)
+    z, mask = rng.normal(size=(2, 784)), random_mask(rng, 784)
+    assert np.array_equal(nf.merge(*nf.split(z, mask), mask), z)

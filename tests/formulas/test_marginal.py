@@ -61,10 +61,10 @@ def test_finite_far_away_and_at_the_end(formula, dtype, t):
 @pytest.mark.parametrize("formula", EXACT)
 def test_accurate_far_from_the_origin(formula):
     x, data = np.random.default_rng(0).normal(size=(2, 20, 3))
-    shift = 1e8 if formula is nf.marginal_velocity else 0
-    assert_allclose(
-        formula(x + 0.75e8, 0.75, data + 1e8) - shift, formula(x, 0.75, data), atol=1e-5
-    )
+    far = np.array([1e8, -1e8, 0])
+    shift = far if formula is nf.marginal_velocity else 0
+    moved = formula(x + 0.75 * far, 0.75, data + far)
+    assert_allclose(moved - shift, formula(x, 0.75, data), atol=1e-5)
 
 
 @pytest.mark.parametrize("formula", EXACT)
@@ -133,3 +133,17 @@ def test_a_narrow_gaussian_has_a_positive_log_density_and_mass_one():
 def test_bad_queries(formula, x, t, data, message):
     with pytest.raises(ValueError, match=message):
         formula(x, t, data)
+
+
+@pytest.mark.parametrize("formula", EXACT)
+def test_the_defaults_are_no_blur_and_the_wider_dtype_wins(formula):
+    x, data = np.array([[0.5]]), np.array([[-1.0], [2.0]])
+    for mixed in [formula(np.float32(x), 0.3, data), formula(x, 0.3, np.float32(data))]:
+        assert_allclose(mixed, formula(x, 0.3, data, data_std=0, sigma=0), rtol=1e-14)
+
+
+def test_marginal_flow_takes_the_steps_that_it_is_given():
+    # With one step there is no time to choose, and the last step goes to nearly the mean.
+    assert abs(nf.marginal_flow([[0.1]], [[-1], [1]], steps=1).item()) < 0.05
+    with pytest.raises(ValueError, match="steps is 0"):
+        nf.marginal_flow([[0.1]], [[-1], [1]], steps=0)

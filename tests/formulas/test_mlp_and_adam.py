@@ -53,3 +53,8 @@ def test_adam_keeps_the_layout_and_dtype_and_leaves_its_input_alone():
     assert W.shape == (2, 3) and W.dtype == b.dtype == np.float32
     assert_allclose(W, 0.75, rtol=1e-5)
     assert (params[0][0] == 1).all()
+
+
+def test_an_empty_layer_is_refused():
+    with pytest.raises(ValueError, match="a layer's size is 0"):
+        nf.init_mlp(0, [2, 0, 2])
