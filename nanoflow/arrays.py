@@ -35,6 +35,18 @@ def time_column(t: Time, x: Array) -> Array:
     return np.reshape(t, (-1, 1)).astype(x.dtype) + np.zeros((len(x), 1), x.dtype)
 
 
+def checked(field: Field) -> Field:
+    """The same field, but a velocity that would silently broadcast against x is an error."""
+
+    def checked_field(x: Array, t: Time) -> Array:
+        u = field(x, t)
+        if np.shape(u) != x.shape:
+            raise ValueError(f"the field returned {np.shape(u)}: return {x.shape}, the shape of x")
+        return u
+
+    return checked_field
+
+
 def require_finite(x: Array, name: str) -> None:
     """Refuse NaN and infinity, and say where the first one is."""
     if not np.all(np.isfinite(x)):

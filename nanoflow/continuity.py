@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import autograd.numpy as np
 
-from .arrays import Array, Field, Time, as_points, time_column
+from .arrays import Array, Field, Time, as_points, checked, time_column
 from .jacobian import numerical_jacobian
 
 LogProbPath = Callable[[Array, Time], Array]  # log p_t(x): (n, d) -> (n,)
@@ -18,7 +18,7 @@ def continuity_rates(
     Unlike p, they never underflow. The differences are taken in float64, and stay in 0 ≤ t ≤ 1.
     Shapes: x (n, d) -> (n,), (n,).
     """
-    x = as_points(x).astype(float)
+    x, field = as_points(x).astype(float), checked(field)
     t = time_column(t, x) if np.ndim(t) else t
 
     def log_p(x: Array, t: Time) -> Array:

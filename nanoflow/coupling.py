@@ -32,12 +32,10 @@ def alternating_masks(dim: int, layers: int) -> list[Array]:
 
 def split(z: Array, mask: Array) -> tuple[Array, Array]:
     """z (n, d) -> z₁ (n, d₁), where the mask is True, and z₂ (n, d₂)."""
-    z, mask = as_points(z), np.asarray(mask, dtype=bool)
-    if mask.shape != (z.shape[1],):
-        raise ValueError(
-            f"the mask has shape {mask.shape}: give {z.shape[1]} booleans, one a column"
-        )
-    return z[:, mask], z[:, ~mask]
+    z, mask = as_points(z), np.asarray(mask)
+    if mask.shape != (z.shape[1],) or mask.max() > 1:
+        raise ValueError(f"the mask is {mask}: give {z.shape[1]} booleans, one a column")
+    return z[:, mask == 1], z[:, mask == 0]
 
 
 def original_order(mask: Array) -> Array:

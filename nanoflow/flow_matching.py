@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import autograd.numpy as np
 
-from .arrays import Array, Field, Rng, Time, as_points, time_column
+from .arrays import Array, Field, Rng, Time, as_points, checked, time_column
 
 Path = Callable[[Array, Array, Array], tuple[Array, Array]]  # (x0, x1, t) -> (x_t, velocity)
 
@@ -40,7 +40,5 @@ def cfm_loss(field: Field, x0: Array, x1: Array, t: Time, path: Path = linear_pa
     x0, x1 = as_points(x0), as_points(x1)
     t = time_column(t, x0)
     x_t, u_c = path(x0, x1, t)
-    u = field(x_t, t)
-    if u.shape != u_c.shape:
-        raise ValueError(f"the field returned {u.shape}: it must return {u_c.shape}, like x")
+    u = checked(field)(x_t, t)
     return np.sum(np.square(u - u_c)) / len(x_t)

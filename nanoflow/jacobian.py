@@ -8,7 +8,7 @@ from collections.abc import Callable
 import autograd.numpy as np
 from autograd import make_vjp
 
-from .arrays import Array, Field, Time, as_points, time_column
+from .arrays import Array, Field, Time, as_points, checked, time_column
 
 Function = Callable[[Array], Array]
 
@@ -29,19 +29,27 @@ def numerical_jacobian(f: Function, x: Array, h: float | None = None) -> Array:
     return np.stack(columns, axis=2)
 
 
+def linearise(f: Function, x: Array) -> tuple[Function, Array]:
+    """Return the vector-Jacobian product  v ↦ vᵀ J  at x, and f(x)."""
+    vjp, y = make_vjp(f)(x)
+    if y.dtype == object:  # plain NumPy has hidden the traced values inside an array
+        raise ValueError("autograd cannot follow this function: use `import autograd.numpy as np`")
+    return vjp, y
+
+
 def autograd_jacobian(f: Function, x: Array) -> Array:
     """The exact Jacobian: row i is the vector-Jacobian product eᵢᵀ J.
 
     f must be written with `autograd.numpy`. Shapes: x (n, d_in) -> (n, d_out, d_in).
     """
-    vjp, y = make_vjp(f)(as_points(x))
+    vjp, y = linearise(f, as_points(x))
     rows = [vjp(np.zeros_like(y) + e) for e in np.eye(y.shape[1], dtype=y.dtype)]
     return np.stack(rows, axis=1)
 
 
 def velocity_and_divergence(field: Field, x: Array, t: Time) -> tuple[Array, Array]:
     """Return u and  div u = Σᵢ ∂uᵢ/∂xᵢ,  the trace of the Jacobian, from one call of the field."""
-    vjp, u = make_vjp(field)(x, t)
+    vjp, u = linearise(lambda x: checked(field)(x, t), x)
     diagonal = [vjp(np.zeros_like(u) + e) @ e for e in np.eye(x.shape[1], dtype=x.dtype)]
     return u, np.sum(np.stack(diagonal), axis=0)
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import autograd.numpy as np
 
-from .arrays import Array, Field, as_points, require_count
+from .arrays import Array, Field, as_points, checked, require_count
 
 Step = Callable[[Field, Array, float, float], Array]  # (field, x, t, h) -> x at time t + h
 
@@ -46,7 +46,7 @@ def integrate(
     """
     x = as_points(x)
     for t, h in time_steps(t0, t1, steps):
-        x = step(field, x, t, h)
+        x = step(checked(field), x, t, h)
     return x
 
 
@@ -56,5 +56,5 @@ def trajectory(
     """Like `integrate`, but keep every point on the way. Shapes: x (n, d) -> (steps + 1, n, d)."""
     xs = [as_points(x)]
     for t, h in time_steps(t0, t1, steps):
-        xs.append(step(field, xs[-1], t, h))
+        xs.append(step(checked(field), xs[-1], t, h))
     return np.stack(xs)

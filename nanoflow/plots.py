@@ -39,13 +39,20 @@ def labelled(ax: Axes | None, x: str = "coordinate 1", y: str = "coordinate 2") 
 def shaped(x: ArrayLike, ndim: int, widths: tuple[int, ...] = (1, 2)) -> Array:
     x = np.asarray(x)
     if x.ndim != ndim or x.shape[-1] not in widths:
-        raise ValueError(f"cannot draw shape {x.shape}: give {ndim} axes, and select 2 coordinates")
+        wanted = "(n, 2)" if ndim == 2 else "(steps + 1, n, 2)"
+        raise ValueError(f"cannot draw shape {x.shape}: give {wanted}, such as x[..., :2]")
     return x
+
+
+def box(bounds: ArrayLike) -> Array:
+    if np.shape(bounds) not in [(2,), (2, 2)]:
+        raise ValueError(f"bounds are {bounds!r}: give (low, high), or one such pair for each axis")
+    return np.broadcast_to(bounds, (2, 2))
 
 
 def grid(bounds: ArrayLike, n: int) -> Array:
     """The centres of n × n cells, as (n², 2) points; the first coordinate runs fastest."""
-    axes = [np.linspace(a, b, 2 * n + 1)[1::2] for a, b in np.broadcast_to(bounds, (2, 2))]
+    axes = [np.linspace(a, b, 2 * n + 1)[1::2] for a, b in box(bounds)]
     return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
 
 
@@ -68,7 +75,7 @@ def density(
 ) -> AxesImage:
     """Shade exp(log_prob) on an n × n grid: the darker, the denser."""
     p = np.exp(log_prob(grid(bounds, n))).reshape(n, n)
-    extent = tuple(np.broadcast_to(bounds, (2, 2)).ravel())
+    extent = tuple(box(bounds).ravel())
     defaults: dict[str, Any] = {"cmap": "Blues", "vmin": 0, "interpolation": "bilinear"}
     return labelled(ax).imshow(p, origin="lower", extent=extent, aspect="auto", **defaults | style)
 
@@ -111,7 +118,7 @@ def warped_grid(
     ax = labelled(ax)
     lines = []
     for counts, color in [((200, n), BLUE), ((n, 200), ORANGE)]:
-        axes = map(np.linspace, *np.broadcast_to(bounds, (2, 2)).T, counts)
+        axes = map(np.linspace, *box(bounds).T, counts)
         z = np.stack(np.meshgrid(*axes, indexing="ij" if color == BLUE else "xy"), axis=-1)
         x = f(z.reshape(-1, 2))
         x = (x[0] if isinstance(x, tuple) else x).reshape(z.shape)

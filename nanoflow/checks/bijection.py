@@ -54,7 +54,7 @@ def check_bijection(
     error = np.max(np.abs(z_back - z), axis=1)
     if not compare("to_noise(to_data(z)) against z", error, rounding):
         return report.fail(
-            "to_noise does not invert to_data: undo each operation, and in the reverse order."
+            "to_noise does not invert to_data: each must undo the other's operations, last first."
         )
 
     estimates, doubt = numerical_log_dets(to_data, z)

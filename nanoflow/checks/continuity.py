@@ -33,6 +33,9 @@ def check_continuity(
         if np.shape(out := f(x, TIMES[0])) != shape:
             return report.fail(f"{name} returns the wrong shape: {np.shape(out)}, not {shape}.")
 
+    if log_prob(x, 0.5).min() >= 0 and not log_prob(1e9 * x, 0.5).any():
+        return report.fail("log_prob is 0 far away, so it returns p itself: take its log.")
+
     probes, pace = [], []
     for t in TIMES:
         x = draw_probes(log_prob, t, x, rng)
@@ -72,9 +75,10 @@ def check_continuity(
         )
     if repairs(lambda x, t: field(x, 1 - t)) or repairs(lambda x, t: -field(x, 1 - t)):
         return report.fail("The field has time reversed: its t is the density's 1 - t.")
-    if repairs(lambda x, t: field(x, t) / factor):
+    scalable = np.isfinite(factors).all()
+    if scalable and repairs(lambda x, t: field(x, t) / factor):
         return report.fail(f"The field has a wrong factor: it is {factor:.3g} times a right one.")
-    if repairs(lambda x, t: field(x, t) / factors[TIMES.index(t)]):
+    if scalable and repairs(lambda x, t: field(x, t) / factors[TIMES.index(t)]):
         return report.fail(
             f"The field has a wrong factor that depends on t: {factors[0]:.3g} at t = {TIMES[0]}, "
             f"{factors[-1]:.3g} at t = {TIMES[-1]}."

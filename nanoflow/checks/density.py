@@ -41,10 +41,12 @@ def check_density(log_prob: Function, bounds: ArrayLike, tolerance: float = 0.01
         return report
     if np.isnan(mass):
         return report.fail("log_prob is NaN within the bounds: where p is 0, return -inf.")
+    if abs(total_mass(lambda x: np.log(log_prob(x)), box) - 1) <= tolerance:
+        return report.fail("log_prob returns p itself: take its log.")
     for factor in (4, 32) if mass < 1 else ():
         wider = box.mean(axis=1, keepdims=True) + factor * np.diff(box) * [-0.5, 0.5]
         more = total_mass(lambda x: np.nan_to_num(log_prob(x), nan=-np.inf), wider)
-        if more > mass + tolerance / 2 and (abs(more - 1) <= tolerance or factor == 32):
+        if mass + tolerance / 2 < more <= 1 + tolerance and (more >= 1 - tolerance or factor == 32):
             return report.fail(
                 f"The bounds cut the density off: they hold a mass of {mass:.3f}, "
                 f"and {wider.round(3).tolist()} holds {more:.3f}."

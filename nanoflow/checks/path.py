@@ -11,7 +11,7 @@ from .probing import STEPS, black_box, crosstalk, distance, is_pair, most_certai
 from .report import Report
 
 WRONG_AXIS = "t is broadcast along the wrong axis: use t.reshape(-1, 1), one time for each row."
-END_TOLERANCE = 0.05  # leaves room for a small σ_min
+END_TOLERANCE = 0.03  # relative to the ends; it leaves room for a small σ_min
 
 
 @np.errstate(all="ignore")
@@ -56,12 +56,15 @@ def check_path(path: Path, dim: int, rng: Rng = 0, tolerance: float = 1e-3) -> R
         return report.fail(WRONG_AXIS)
 
     def gap(t: float, target: Array) -> Array:
-        return np.max(np.abs(path(x0, x1, np.full((n, 1), t))[0] - target), axis=1)
+        miss = path(x0, x1, np.full((n, 1), t))[0] - target
+        return np.max(np.abs(miss) / (1 + np.abs(x0) + np.abs(x1)), axis=1)
 
     starts = report.compare("x_t at t = 0 against x0", gap(0.0, x0), END_TOLERANCE, x0, "x0")
     ends = report.compare("x_t at t = 1 against x1", gap(1.0, x1), END_TOLERANCE, x1, "x1")
     if np.max([gap(0.0, x1), gap(1.0, x0)]) <= END_TOLERANCE:
         return report.fail("The ends are swapped: t = 0 is the noise x0, and t = 1 is the data x1.")
+    if not starts and np.allclose(path(x0, x1, 0 * t)[1], x0):
+        return report.fail("The outputs are in the wrong order: return (x_t, velocity).")
     if not (starts and ends):
         return report.fail(f"The path does not {'end at x1' if starts else 'start at x0'}.")
 

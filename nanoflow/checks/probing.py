@@ -17,7 +17,7 @@ def black_box(f: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         out = f(*(a.copy() if isinstance(a, np.ndarray) else a for a in args))
         if isinstance(out, tuple | list):
-            return tuple(np.asarray(part).astype(float) for part in out)
+            return tuple(np.asarray(part).astype(float) for part in out if part is not None)
         return np.asarray(out).astype(float)
 
     return call

@@ -12,6 +12,8 @@ START = np.array([[1.0, 0.0, 0.0], [0.3, -0.8, 0.0], [-0.5, 0.6, 0.0], [0.2, 1.1
 
 def whirl(x: Array, t: Time) -> Array:
     """Turn (x, y) at the rate 3t² + r². The third coordinate is a clock, with dτ/dt = 1."""
+    if np.ndim(x) != 2:
+        raise ValueError("the step must call field(x, t), in that order, with all the rows of x")
     x, y, _ = np.asarray(x).T
     rate = 3 * t**2 + x**2 + y**2
     return np.column_stack([-rate * y, rate * x, np.ones_like(x)])
@@ -40,10 +42,8 @@ def check_solver(step: Step, order: int) -> Report:
     report = Report("check_solver")
     step = black_box(step)
     first = step(whirl, START, 0.0, 0.1)
-    if np.shape(first) != START.shape:
-        return report.fail(
-            f"The step returns the wrong shape: {np.shape(first)}, not {START.shape}."
-        )
+    if isinstance(first, tuple) or first.shape != START.shape:
+        return report.fail("The step returns the wrong shape: return the new x, and nothing else.")
     if not np.isfinite(first).all():
         return report.fail("The step returns NaN or infinity: look for a 0/0 or a missing return.")
 
@@ -58,9 +58,9 @@ def check_solver(step: Step, order: int) -> Report:
             cause = "check each stage's point, and the weights"
             if observed > order:
                 cause = "the method is better than claimed"
-            elif not observed > 0.5:
+            elif observed < 0.5:
                 cause = "it does not converge, so check the sign, the factor h and the weights' sum"
-            return report.fail(f"The observed order is {abs(observed):.1f}, not {order}: {cause}.")
+            return report.fail(f"The observed order is {observed:.1f}, not {order}: {cause}.")
 
     told, clocked = (integrate(u, START, steps=4, step=step) for u in (whirl, whirl_by_clock))
     gap, own_error = np.abs(told - clocked).max(axis=1), np.abs(clocked - exact(1)).max()
@@ -83,4 +83,4 @@ def observed_order(step: Step, field: Field, t0: float, t1: float) -> tuple[floa
     rounding = np.abs(run(64, 1e-7) - 2 * run(64) + run(64, -1e-7)).max() + 1e-14
     errors = [np.abs(run(2**k) - exact(t1)).max() for k in range(10)]
     k = max([k for k in range(9) if not errors[k + 1] < 20 * rounding], default=0)
-    return float(np.log2(errors[k] / errors[k + 1])), 2**k
+    return float(np.nan_to_num(np.log2(errors[k] / errors[k + 1]), neginf=0).clip(0)), 2**k

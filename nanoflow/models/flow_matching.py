@@ -67,7 +67,7 @@ class FlowMatchingModel(Model):
         return self.steps if steps is None else steps
 
     def _field(self, dtype: type) -> Field:
-        velocity = partial(learned_velocity, *cast((self.params, self.waves), dtype))
+        velocity = partial(learned_velocity, cast(self.params, dtype), cast(self.waves, dtype))
 
         def in_slabs(x: Array, t: Time) -> Array:
             shape = x.shape if len(x) % 64 else (-1, 64, self.dim)
@@ -106,7 +106,7 @@ def fit_flow_matching(
 
     steps: the most training steps; the fit stops sooner once the held-out loss stops falling.
     validation: the share of rows held out (at most 1,000 rows). With 0, nothing stops overfitting.
-    hidden, batch_size, lr: the widths of the hidden layers, and Adam's settings.
+    hidden, batch_size, lr: the hidden widths, such as [64, 64], and Adam's settings.
     Whatever is None is chosen from n and d.
 
     >>> from nanoflow import datasets

@@ -23,6 +23,11 @@ def describe_column(data: Any, j: int) -> str:
 def as_table(data: Any, name: str, flat_shape: tuple[int, int] = (-1, 1)) -> Array:
     """Return finite float64 rows. A flat input takes `flat_shape`: a column, or one row."""
     x = np.asarray(data)
+    if x.ndim == 0 and x.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} is a {type(data).__name__}: give an array of points, such as "
+            "moons.sample(1000), penguins() or np.loadtxt(file)"
+        )
     if x.ndim > 2:
         raise ValueError(
             f"{name} has shape {x.shape}: flatten each point with x.reshape(len(x), -1)"

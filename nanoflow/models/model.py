@@ -56,7 +56,7 @@ class Model:
 
     whitening: Whitening
     params: Any = None
-    history: History = field(default_factory=dict)
+    history: History = field(default_factory=lambda: {"step": np.zeros(0), "loss": np.zeros(0)})
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.dim}-D data>"

@@ -235,6 +235,7 @@ RIGHT = {
     "float32 path": path(in_float32(cosine)),
     "path for a flat t": path(line_with(lambda t: t[:, None])),
     "sigma_min path": path(lambda a, b, t: ((1 - 0.999 * t) * a + t * b, b - 0.999 * a)),
+    "wide sigma_min path": path(lambda a, b, t: ((1 - 0.98 * t) * a + t * b, b - 0.98 * a), 64),
     "root path": path(lambda a, b, t: (a + np.sqrt(t) * (b - a), (b - a) / (2 * np.sqrt(t)))),
     "in-place Euler": solver(euler_in_place, 1),
     "backward Euler": solver(backward_euler, 1),
@@ -293,6 +294,13 @@ WRONG = {
     "batch norm": (bijection([batch_norm] * 2), "rows affect each other"),
     "flipped rows": (bijection([lambda z: (z[::-1], np.zeros(len(z)))] * 2), "rows affect"),
     "log without abs": (bijection(coupling(lambda s: np.log(s).sum(1))), "NaN"),
+    "log-det is None": (bijection(coupling(lambda s: None)), "must return a pair"),
+    "p for log p": (continuity(lambda x, t: np.exp(LOG_P(x, t)), U), "p itself"),
+    "p for log p, fixed": (density(lambda x: np.exp(normal(x)), SQUARE), "p itself"),
+    "no rate": (density(lambda x: -2 * x[:, 0], (0, 20)), "mass is 0.5, not 1"),
+    "uniform too low": (density(lambda x: np.full(len(x), np.log(0.25)), (1, 3)), "mass is 0.5,"),
+    "velocity first": (path(lambda a, b, t: cosine(a, b, t)[::-1]), "wrong order"),
+    "returns t too": (solver(lambda f, x, t, h: (x + h * f(x, t), t + h), 1), "nothing else"),
     "minus u": (continuity(LOG_P, lambda x, t: -U(x, t)), "flipped sign"),
     "far minus u": (continuity(FAR_LOG_P, lambda x, t: -FAR_U(x, t)), "flipped sign"),
     "1 - t": (continuity(LOG_P, lambda x, t: U(x, 1 - t)), "time reversed"),
@@ -405,3 +413,8 @@ def test_check_answer():
     ]:
         report = nf.check_answer(answer, [1, 2], "Hint.")
         assert not report and mistake in report.mistake and report.mistake.endswith("Hint.")
+
+
+def test_a_step_that_swaps_the_fields_arguments_is_told_so():
+    with pytest.raises(ValueError, match=r"field\(x, t\), in that order"):
+        nf.check_solver(lambda f, x, t, h: x + h * f(t, x), 1)

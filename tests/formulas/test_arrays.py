@@ -75,3 +75,18 @@ def test_counts_are_positive_integers(count):
     require_count(np.int64(1), "n")
     with pytest.raises(ValueError, match="positive integer"):
         require_count(count, "n")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        nf.integrate,
+        nf.trajectory,
+        nf.ode_log_prob,
+        lambda u, x: nf.divergence(u, x, 0.5),
+        lambda u, x: nf.continuity_residual(lambda x, t: x[:, 0], u, x, 0.5),
+    ],
+)
+def test_a_field_of_the_wrong_shape_is_refused(use):
+    with pytest.raises(ValueError, match=r"returned \(3,\): return \(3, 1\)"):
+        use(lambda x, t: -x[:, 0], np.ones((3, 1)))

@@ -143,7 +143,7 @@ def test_masks():
 
 def test_shapes_that_would_silently_broadcast_are_refused():
     z = np.ones((3, 2))
-    for mask in [[True], [True, False, True]]:
+    for mask in [[True], [True, False, True], [0, 2]]:
         with pytest.raises(ValueError, match="give 2 booleans"):
             nf.additive_coupling(mask, np.sin)[0](z)
     with pytest.raises(ValueError, match="one column per False"):

@@ -1,4 +1,5 @@
 import autograd.numpy as np
+import numpy
 import pytest
 from numpy.testing import assert_allclose
 
@@ -33,3 +34,11 @@ def test_divergence_is_the_trace_and_not_a_column_sum():
 
 def test_divergence_of_a_nonlinear_field():
     assert_allclose(nf.divergence(lambda x, t: f(x)[:, ::2], X, 0.0), X[:, 1] + 3 * X[:, 1] ** 2)
+
+
+@pytest.mark.filterwarnings("ignore:Output seems independent")
+def test_plain_numpy_is_refused_where_autograd_would_silently_miss_a_term():
+    with pytest.raises(ValueError, match="import autograd.numpy"):
+        nf.divergence(lambda x, t: x + numpy.column_stack([x[:, 0], x[:, 1]]), X, 0.5)
+    with pytest.raises(ValueError, match="import autograd.numpy"):
+        nf.autograd_jacobian(lambda x: numpy.column_stack([x[:, 0], x[:, 1]]), X)

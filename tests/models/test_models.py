@@ -117,6 +117,7 @@ BAD_DATA = {
     "too few rows.*validation=0": NOISE[:10],
     r"transposed, pass data\.T": NOISE.T,
     "flatten each point": np.zeros((50, 8, 8)),
+    r"is a Mixture.*moons\.sample": datasets.moons,
     "limit is 1024": np.zeros((1100, 1025)),
 }
 
