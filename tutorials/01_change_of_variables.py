@@ -34,7 +34,7 @@ assert np.allclose(pi, 1, atol=0.03) and np.allclose(p, 0.5, atol=0.03)
 
 # %% [markdown]
 # > **Easy to get wrong.** It is $p(x) = \tfrac12 \pi(z)$: the stretched density is the lower one.
-# > The course note has this the other way round.
+# > The Chinese course note has this the other way round.
 #
 # ## Why the absolute value
 #

@@ -4,8 +4,8 @@
 # Tutorial 01 gave the density of a fixed map $G$. Now $G$ gets parameters $\theta$, and we choose
 # them to make the data likely, by minimising the negative log-likelihood (NLL):
 #
-# $$\text{NLL}(\theta) = -\,\mathbb E_{x \sim p_\text{data}} \Big[ \log \pi\big(G^{-1}(x)\big)
-# + \log \left|\det J_{G^{-1}}(x)\right| \Big].$$
+# $$\text{NLL}(\theta) = -\,\mathbb E_{x \sim p_\text{data}} \Big[ \log \pi\big(G^{-1}(x)\big) +
+# \log \left|\det J_{G^{-1}}(x)\right| \Big].$$
 #
 # Training needs only $G^{-1}$. $G$ itself is for sampling afterwards.
 
@@ -123,7 +123,8 @@ for k in [1, 2, 3]:
 assert np.allclose(theta, library_theta) and np.isclose(theta[0], theta[1])
 
 # %% [markdown]
-# `nf.adam_step` is those two lines, for parameters in any layout. Training is now a loop: draw a
+# `nf.adam_step` is those two lines, for parameters in any layout, with a tiny $\epsilon$ added to
+# the root to avoid 0/0. Training is now a loop: draw a
 # batch, take the gradient, step. We lower the learning rate to 0 so that the weights settle.
 
 
@@ -150,6 +151,8 @@ params, (log_pi, log_det) = fit(nll)
 #
 # The entropy is fixed by the data. The KL divergence is never negative, and is 0 only when the two
 # densities agree. So the entropy is a floor, and the height above it is the model's error.
+# (The loss of a single batch is noisy, and may dip below.) With natural logs, the unit is the
+# *nat*.
 
 # %%
 entropy = -np.mean(true_log_prob(fresh))

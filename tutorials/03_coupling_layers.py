@@ -74,7 +74,7 @@ assert np.isclose(to_noise(x)[1][0], -np.sum(s))
 # ## What that saves
 #
 # A general $D \times D$ determinant takes about $\tfrac23 D^3$ operations, for each point, at each
-# step. Adding up $s$ takes $D/2$. Here are the times on your machine.
+# step. Adding up $s$ takes $D/2$. Here are the times on the machine that ran this.
 
 # %%
 for D in [64, 256, 1024]:

@@ -6,8 +6,9 @@
 #
 # $$\dot x(t) = u\big(x(t), t\big).$$
 #
-# This lesson asks what a field does to a density, and how to follow one accurately. It needs none
-# of tutorials 01 to 03. Each `assert` is a claim of the text, checked as you go.
+# The dot means $d/dt$. This lesson asks what a field does to a density, and how to follow one
+# accurately. It needs none of tutorials 01 to 03. Each `assert` is a claim of the text, checked as
+# you go.
 
 # %%
 import autograd.numpy as np  # NumPy, plus the ability to differentiate it
@@ -44,8 +45,9 @@ def sigma(t):
     return 1 - 0.6 * t
 
 
-def log_prob(x, t):
-    return nf.normal_log_prob((x - mu(t)) / sigma(t)) - 2 * np.log(sigma(t))
+def log_prob(x, t):  # log N(x; μ, σ² I), in two dimensions
+    variance = sigma(t) ** 2
+    return -np.sum((x - mu(t)) ** 2, axis=1) / (2 * variance) - np.log(2 * np.pi * variance)
 
 
 def u(x, t):
@@ -145,7 +147,8 @@ print(nf.snippet(nf.rk4_step))
 
 # %% [markdown]
 # A method has order $k$ if its error shrinks like $h^k$. On log-log axes that is a line of slope
-# $k$. Halving the step halves Euler's error, and divides RK4's by 16.
+# $k$. Halving the step halves Euler's error, and divides RK4's by 16. `nf.integrate` repeats a step
+# from $t = 0$ to $1$.
 
 # %%
 counts = np.array([4, 8, 16, 32, 64, 128])
@@ -174,7 +177,11 @@ def spreading(x, t):
 
 
 # %% tags=["check"]
-print(nf.check_continuity(lambda x, t: nf.normal_log_prob(x / np.exp(t**2)) - t**2, spreading, 1))
+def spreading_log_prob(x, t):
+    return -(x[:, 0] ** 2 / np.exp(2 * t**2) + 2 * t**2 + np.log(2 * np.pi)) / 2
+
+
+print(nf.check_continuity(spreading_log_prob, spreading, dim=1))
 
 # %% [markdown]
 # **2.** The midpoint method takes half an Euler step, reads the slope there, and uses it for the

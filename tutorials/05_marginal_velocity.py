@@ -20,7 +20,8 @@ rng = np.random.default_rng(0)
 # ## Conditional paths
 #
 # Fix a pair $z = (x_0, x_1)$ of one noise point and one data point. (In this track, subscripts are
-# times, and $z$ is the pair.) Slide a small Gaussian along the line between them:
+# times, and $z$ is the pair.) Slide a small Gaussian along the line between them, at the
+# *conditional velocity* $u^c$:
 #
 # $$p(x \mid t, z) = \mathcal N\big((1 - t)\,x_0 + t\,x_1,\ \sigma^2 I\big), \qquad
 # u^c(x, t, z) = x_1 - x_0.$$
@@ -46,13 +47,16 @@ plt.show()
 # With $\sigma > 0$ both ends are blurred: the start has variance $1 + \sigma^2$, so it is not
 # $p_0$. We take $\sigma = 0$, and each conditional path is a single moving point, a Dirac mass.
 #
-# > **Easy to get wrong.** $\sigma = 0$ is forced only if $\sigma$ is constant. A width such as
-# > $\sqrt{t(1-t)}$ also gives the right ends, with a different $u^c$.
+# > **Easy to get wrong.** The French note says that $\sigma$ must be 0. That holds only for a
+# > constant $\sigma$. A width such as $\sqrt{t(1-t)}$ also gives the right ends, with a different
+# > $u^c$.
 #
 # ## Each conditional path obeys the continuity equation
 #
 # For $\sigma > 0$ we can check this directly. A Dirac mass has no density to differentiate, so its
-# equation only has meaning in *weak form*: for every smooth test function $\varphi$,
+# equation only has meaning in *weak form*. Multiply it by any smooth test function $\varphi$, and
+# integrate by parts: $\frac{d}{dt} \int \varphi\, p = \int \nabla\varphi \cdot u\, p$. For a Dirac
+# mass each integral is just a value at $x_t$, and what is left is the chain rule:
 #
 # $$\frac{d}{dt}\, \varphi(x_t) = \nabla\varphi(x_t) \cdot u^c.$$
 
@@ -60,7 +64,7 @@ plt.show()
 a, b = np.array([[0.3, -1.0]]), np.array([[2.0, 1.0]])
 
 
-def conditional_log_prob(x, t, sigma=0.2):
+def conditional_log_prob(x, t, sigma=0.2):  # nf.normal_log_prob is the log-density of N(0, I)
     return nf.normal_log_prob((x - (1 - t) * a - t * b) / sigma) - 2 * np.log(sigma)
 
 
@@ -112,7 +116,8 @@ plt.show()
 # Since $x_1 - x_0 = (x_1 - x) / (1 - t)$ on each line, the black arrow has a closed form:
 #
 # $$u^\star(x, t) = \frac{\sum_i \lambda_i\, x^{(i)} - x}{1 - t}, \qquad
-# \lambda = \operatorname{softmax}_i \left( -\frac{\|x - t\,x^{(i)}\|^2}{2 (1 - t)^2} \right).$$
+# \lambda_i = \frac{e^{a_i}}{\sum_j e^{a_j}}, \qquad
+# a_i = -\frac{\|x - t\,x^{(i)}\|^2}{2 (1 - t)^2}.$$
 #
 # > **Easy to get wrong.** This closed form needs a Gaussian $p_0$. The averaging argument does not,
 # > and neither does the training method of tutorial 06.
@@ -142,14 +147,14 @@ length = np.linalg.norm(np.diff(way, axis=0), axis=2).sum(axis=0)
 assert np.median(length / np.linalg.norm(way[-1] - way[0], axis=1)) > 1.1
 
 # %% [markdown]
-# > **Easy to get wrong.** The exact field reaches the training set $\hat p_\text{data}$, not
+# > **Easy to get wrong.** The exact field reaches only the training points, and not
 # > $p_\text{data}$: it never makes a new point. New points come from a network that fits this field
 # > only smoothly. And although every conditional path is straight, these trajectories are curved.
 #
 # ## What it costs
 #
-# > **Easy to get wrong.** The exact field is not impracticable. One query visits each data point
-# > once, so it costs $O(Nd)$.
+# > **Easy to get wrong.** The French note calls the exact field impracticable. But one query visits
+# > each data point once, so it costs $O(Nd)$.
 #
 # A network's cost does not grow with $N$, which matters for millions of images. But the better
 # reason to use one is the memorising that we have just seen.
@@ -161,7 +166,7 @@ for N in sizes:
     seconds.append(min(timeit.repeat(lambda c=many: nf.marginal_velocity(noise, 0.5, c), number=1)))
 
 _, ax = plt.subplots(figsize=(5, 3), layout="constrained")
-ax.loglog(sizes, seconds, "o-", label="on your machine")
+ax.loglog(sizes, seconds, "o-", label="measured")
 ax.loglog(sizes, seconds[-1] * np.array(sizes) / sizes[-1], "k:", label="proportional to $N$")
 ax.set(xlabel="training points $N$", ylabel="seconds for 200 queries")
 ax.legend()
@@ -170,8 +175,8 @@ plt.show()
 # %% [markdown]
 # ## Exercises
 #
-# **1.** Write the marginal velocity for the two data points $-1$ and $+1$. The softmax simplifies
-# to a $\tanh$. `x` has shape `(n, 1)`.
+# **1.** Write the marginal velocity for the two data points $-1$ and $+1$. The weighted mean
+# simplifies to a $\tanh$. `x` has shape `(n, 1)`.
 
 
 # %%

@@ -110,11 +110,11 @@ assert np.allclose(L_cfm - L_fm, C, rtol=0.02) and L_fm[-1] < 0.02 * C
 # ## Three fields
 #
 # The *true* field comes from $p_\text{data}$. The *empirical* one comes from a finite training set,
-# and it is what the loss really asks for. We train on only 40 points, and zoom in on one cluster,
+# and it is what the loss really asks for. We train on only 80 points, and zoom in on one cluster,
 # late in the flow. `nf.train` is the loop above, with a few refinements.
 
 # %%
-few = ring.sample(40, rng)
+few = ring.sample(80, rng)
 
 
 def loss_on_few(params, rng):
@@ -139,14 +139,15 @@ for ax, (name, field) in zip(axes, fields.items(), strict=True):
     plots.samples(ends[name], ax, s=12, zorder=3, label="samples")
     plots.samples(few, ax, color=plots.ORANGE, marker="s", s=90, label="training points")
     ax.set(title=f"{name} field at t = 0.97", xlim=zoom[0], ylim=zoom[1])
-axes[0].legend(loc="lower left")
+axes[1].legend(loc="lower left")
 plt.show()
 gap = {name: np.median(distance_to_nearest(x, few)) for name, x in ends.items()}
-assert gap["empirical"] < 1e-6 and gap["learned"] > 0.02
+assert gap["empirical"] < 1e-6 and gap["learned"] > 0.015
 
 # %% [markdown]
 # The empirical field steers every sample onto a training point. The network is too smooth to copy
-# it, and so it makes new points. That failure is what lets it generalise.
+# it, and so it makes new points between them. With enough data, that smoothing is what
+# generalises; a handful of points is too few to show it the shape of a cluster.
 #
 # ## Memorising ten points
 #
@@ -186,10 +187,12 @@ plots.samples(data[:1000], right, color=plots.GREY, label="data")
 plots.samples(one_step, right, label="one Euler step")
 right.legend(loc="upper right")
 plt.show()
+assert hits[4][0] < hits[1][0]
 assert all(h[0] < h[-1] and h[-1] - h[2] < 0.03 for h in hits.values())
 assert np.median(np.linalg.norm(one_step - data.mean(axis=0), axis=1)) < 0.3
 
 # %% [markdown]
+# With four calls RK4 loses: it takes one huge step, and its order helps only once $h$ is small.
 # Beyond 16 calls little is gained: what is left is the network's error. One Euler step fails
 # altogether. At $t = 0$ every data point is equally likely, so the field aims at their mean.
 # Tutorial 09 shows how to mend that.

@@ -114,8 +114,10 @@ plt.show()
 assert max(nll["RealNVP"], nll["flow matching"]) < nll["best Gaussian"] - 0.4
 
 # %% [markdown]
-# Both flows beat the Gaussian, by finding clusters: the three species, which they were never told
-# about. With so few rows they soon start to memorise. The fit watches a tenth of the training rows
+# The real birds form clusters, their species. Neither flow draws them sharply, but both follow them
+# well enough to beat the Gaussian. (The loss in the progress lines is the CFM loss, not an NLL.)
+#
+# With so few rows the flows soon start to memorise. The fit watches a tenth of the training rows
 # that it does not learn from, and keeps the weights that did best on those.
 
 # %%

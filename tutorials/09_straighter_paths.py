@@ -117,9 +117,11 @@ def ring_to_moons(n, rng):
 
 
 show("ring source", fit(ring_to_moons), datasets.ring.sample(1500, rng))
-assert one_step["ring source"] > 0.05
+assert bend["ring source"] > bend["baseline"]
 
 # %% [markdown]
+# The model works, but it bends more than the baseline: a new source alone straightens nothing.
+#
 # ## Better pairs: optimal transport
 #
 # Trajectories curve because the training lines cross, and the field must average them. Lines cross
@@ -175,7 +177,8 @@ for name in bend:
     print(f"{name:12}{bend[name]:8.3f}{one_step[name]:17.3f}")
 
 # %% [markdown]
-# It is the pairing that makes one step enough. Reflow's price is a second training, and it can be
+# It is the pairing that makes one step nearly enough. The pictures still show stray points, which
+# the energy distance barely sees. Reflow's price is a second training, and it can be
 # no better than the model that it copies.
 #
 # ## Exercises

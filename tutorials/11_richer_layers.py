@@ -63,7 +63,8 @@ def autoregressive(params):
     (W1, b1), (W2, b2) = params
     d, width = W1.shape
     index, rank = np.arange(d), np.arange(width) % (d - 1)
-    sees, feeds = index[:, None] <= rank, rank[:, None] < np.tile(index, 2)
+    sees = index[:, None] <= rank
+    feeds = rank[:, None] < np.tile(index, 2)  # the outputs are d values of s, then d of γ
     conditioner = nf.mlp_conditioner([(W1 * sees, b1), (W2 * feeds, b2)])
 
     def to_data(z):
@@ -117,10 +118,10 @@ def ramps(x):  # each r_k(x), and its integral from the far left
 
 
 def spline(raw, x):  # raw (n, d2, 18) holds γ and the 17 log-slopes; x (n, d2) -> z, dz/dx
-    gamma, g = raw[..., 0], np.exp(3 * np.tanh(raw[..., 1:] / 3))
+    gamma, g = raw[..., 0], np.exp(3 * np.tanh(raw[..., 1:] / 3))  # log-slopes stay within ±3
     rise = g[..., 1:] - g[..., :-1]
-    r, area = ramps(x)
-    z = gamma + g[..., 0] * x + np.sum(rise * (area - ramps(np.zeros(1))[1]), axis=2)
+    (r, area), (_, area_to_0) = ramps(x), ramps(np.zeros(1))
+    z = gamma + g[..., 0] * x + np.sum(rise * (area - area_to_0), axis=2)
     return z, g[..., 0] + np.sum(rise * r, axis=2)
 
 
@@ -145,9 +146,11 @@ def spline_coupling(mask, params):
 
     def to_data(z):
         z1, z2 = nf.split(z, mask)
-        curve, x2 = raw(z1), np.zeros_like(z2)
-        for stride in 2.0 ** np.arange(10, -50, -1):
-            x2 = x2 + stride * np.sign(z2 - spline(curve, x2)[0])
+        curve, low, high = raw(z1), -1000, np.full_like(z2, 1000)
+        for _ in range(60):
+            x2 = (low + high) / 2
+            too_low = spline(curve, x2)[0] < z2
+            low, high = np.where(too_low, x2, low), np.where(too_low, high, x2)
         return nf.merge(z1, x2, mask), -np.sum(np.log(spline(curve, x2)[1]), axis=1)
 
     def to_noise(x):
@@ -215,7 +218,7 @@ assert all(kl["2 splines"] < other / 2 for name, other in kl.items() if "affine"
 # %% [markdown]
 # All four learn, but two splines beat every affine stack by a wide margin. The affine flows leave
 # bridges between the clusters, which a spline can thin out in one layer. LU and autoregressive
-# layers are made for many dimensions, and have little to add in two.
+# layers are made for many dimensions, and do not help here.
 #
 # ## Exercises
 #
@@ -238,7 +241,7 @@ print(nf.check_bijection(*leaky_relu(0.2), dim=3))
 
 # %% [markdown]
 # **2.** This small autoregressive layer shifts each coordinate by a function of those before it.
-# It fails to invert. Repair it.
+# It fails to invert. Which coordinates may each shift see? Repair it.
 
 
 # %%
