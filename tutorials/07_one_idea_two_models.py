@@ -117,7 +117,7 @@ assert max(nll["RealNVP"], nll["flow matching"]) < nll["best Gaussian"] - 0.4
 # The real birds form clusters, their species. Neither flow draws them sharply, but both follow them
 # well enough to beat the Gaussian. (The loss in the progress lines is the CFM loss, not an NLL.)
 #
-# With so few rows the flows soon start to memorise. The fit watches a tenth of the training rows
+# With so few rows the flows soon start to memorise. The fit watches some of the training rows
 # that it does not learn from, and keeps the weights that did best on those.
 
 # %%

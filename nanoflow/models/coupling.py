@@ -48,7 +48,7 @@ class CouplingModel(Model):
 
 
 def fit_realnvp(
-    data: ArrayLike, rng: Rng = None, steps: int = 700, validation: float = 0.1, **options: Any
+    data: ArrayLike, rng: Rng = None, steps: int = 700, validation: float = 0.2, **options: Any
 ) -> CouplingModel:
     """Fit affine couplings with alternating masks to (n, d) data, d ≥ 2.
 
@@ -59,7 +59,7 @@ def fit_realnvp(
 
 
 def fit_nice(
-    data: ArrayLike, rng: Rng = None, steps: int = 700, validation: float = 0.1, **options: Any
+    data: ArrayLike, rng: Rng = None, steps: int = 700, validation: float = 0.2, **options: Any
 ) -> CouplingModel:
     """Like `fit_realnvp`, but with additive couplings (β = 1) and one diagonal scaling."""
     return fit_coupling(True, data, rng, steps, validation, **options)
@@ -84,7 +84,7 @@ def fit_coupling(
     y, held_out = hold_out(y, validation, rng)
     fineness = detail(n, d, validation)
     hidden = [max(24, d // 4)] * 2 if hidden is None else hidden
-    batch_size = min(max(n, 128), 512) if batch_size is None else batch_size
+    batch_size = min(max(n, 128), 512, 2**16 // d) if batch_size is None else batch_size
     require_count(steps, "steps")
     lr = 0.0024 * fineness if lr is None else lr
 
@@ -105,10 +105,15 @@ def fit_coupling(
     blurs = iter(np.linspace(0.3, 0, int(steps * min(2.7 / fineness**2, 0.8))).tolist())
 
     def loss(params: Any, rng: np.random.Generator) -> float:
-        return nll(params, draw_rows(y, batch_size, rng, blur=next(blurs, 0)))
+        batch = draw_rows(y, batch_size, rng, blur=next(blurs, 0))
+        # A stack can leave holes of nearly no density that a few held-out rows will not find.
+        # Training as if six more rows were broad noise keeps them shallow.
+        strays = rng.binomial(batch_size, 6 / (len(y) + 6)) if validation else 0
+        batch[:strays] = rng.normal(0, 1.5, (strays, d))
+        return nll(params, batch)
 
     held_out_loss = partial(nll, y=held_out) if validation else None
-    luck = 3 / max(len(held_out), 1)  # by chance, rows gain 3 nats in all at most 5% of the time
+    luck = 5 / max(len(held_out), 1)  # by chance, rows gain 5 nats in all under 1% of the time
     params = cast(params, np.float32)
     params, history = train(loss, params, steps, lr, rng, held_out_loss, luck, verbose)
     return CouplingModel(whitening, cast(params, np.float64), history, build=build)

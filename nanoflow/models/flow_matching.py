@@ -123,7 +123,8 @@ def fit_flow_matching(
         steps = 1250 if d <= 4 else 1500
     if hidden is None:
         hidden = [48] * 3 if d <= 4 else [min(max(2 * d, 128), 512)] * 2
-    batch_size = min(max(n // 3, 256), 1024) if batch_size is None else batch_size
+    if batch_size is None:
+        batch_size = min(max(n // 3, 256), 1024, 2**17 // d)
     lr = 0.002 * max(fineness, 2) if lr is None else lr
 
     count = max(round(22 * (fineness - 1)), 16)

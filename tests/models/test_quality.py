@@ -92,3 +92,9 @@ def test_without_validation_a_handful_of_points_is_memorised(fit):
     data = datasets.moons.sample(6, 0)
     x = fit(data, rng=0, validation=0, verbose=False).sample(200, 0)
     assert np.median(np.linalg.norm(x[:, None] - data, axis=2).min(axis=1)) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_points_of_a_thin_shape_leave_no_deep_holes(seed):
+    data, test = datasets.spiral.sample(100, seed), datasets.spiral.sample(2000, 9)
+    assert gain_over_gaussian(nf.fit_realnvp, data, test)[0] > -0.05
