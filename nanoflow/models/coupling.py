@@ -86,7 +86,7 @@ def fit_coupling(
     hidden = [max(24, d // 4)] * 2 if hidden is None else hidden
     batch_size = min(max(n, 128), 512, 2**16 // d) if batch_size is None else batch_size
     require_count(steps, "steps")
-    lr = 0.0024 * fineness if lr is None else lr
+    lr = 0.0028 * fineness if lr is None else lr
 
     # Zero last layers make every coupling the identity, so the fit starts as the best Gaussian.
     outputs = 1 if additive else 2

@@ -16,8 +16,8 @@ from ..flow_matching import cfm_loss
 from ..jacobian import Function
 from ..mlp import Params, init_mlp, mlp
 from ..ode import integrate, trajectory
-from .blocks import in_blocks
 from .flat import cast
+from .memory import in_blocks
 from .model import Model, detail, draw_rows, hold_out, whiten_data
 from .training import train
 
@@ -120,12 +120,12 @@ def fit_flow_matching(
     y, y_held_out = hold_out(y, validation, rng)
     fineness = detail(n, d, validation)
     if steps is None:
-        steps = 1250 if d <= 4 else 1500
+        steps = 1100 if d <= 4 else 1500
     if hidden is None:
         hidden = [48] * 3 if d <= 4 else [min(max(2 * d, 128), 512)] * 2
     if batch_size is None:
-        batch_size = min(max(n // 3, 256), 1024, 2**17 // d)
-    lr = 0.002 * max(fineness, 2) if lr is None else lr
+        batch_size = min(max(n // 3, 256), 1280, 2**17 // d)
+    lr = 0.0025 * max(fineness, 2) if lr is None else lr
 
     count = max(round(22 * (fineness - 1)), 16)
     scales = [0.55 * (fineness - 1) * np.sqrt(2 / d)] * d + [6, np.pi]
@@ -152,10 +152,12 @@ def draw_batch(y: Array, size: int, rng: np.random.Generator) -> Batch:
     """Draw noise x₀, data x₁ and times t. The times crowd toward 1, where the detail is.
 
     Any density of times leaves the best field the same; it only moves the network's effort.
+    Each (x₁, t) comes with both x₀ and −x₀, so that much of the target's noise cancels.
     """
-    x1 = draw_rows(y, size, rng)
-    t = 1 - ((np.arange(size) + rng.random()) / size) ** 2
-    return rng.standard_normal(x1.shape, np.float32), x1, t
+    x1 = draw_rows(y, math.ceil(size / 2), rng)
+    x0 = rng.standard_normal(x1.shape, np.float32)
+    t = 1 - ((np.arange(len(x1)) + rng.random()) / len(x1)) ** 1.5
+    return np.concatenate([x0, -x0]), np.concatenate([x1, x1]), np.concatenate([t, t])
 
 
 @np.errstate(all="ignore")

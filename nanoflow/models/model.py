@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, Flow, Map, Rng, require_count
 from ..change_of_variables import flow_log_prob, stack
 from ..jacobian import Function
-from .blocks import in_blocks
 from .inputs import as_table, column_names, training_table
+from .memory import in_blocks
 from .training import History
 
 

@@ -11,8 +11,8 @@ from autograd.misc import flatten
 
 from ..adam import AdamState, adam_step
 from ..arrays import Array, Rng, require_count
-from .blocks import keep_freed_memory
 from .flat import unflattener
+from .memory import collector_paused, keep_freed_memory
 
 History = dict[str, Array]  # "step", "loss", "seconds" and, if there is one, "held_out"
 CHECK_EVERY = 25  # steps
@@ -54,11 +54,12 @@ def train(
 
     for step in range(steps + 1):
         if step > 0:
-            value, g = loss_and_gradient(theta)
+            with collector_paused():
+                value, g = loss_and_gradient(theta)
             norm = float(np.linalg.norm(g))
             if not np.isfinite(value + norm):
                 raise diverged(step, lr)
-            rate = lr * min(step / (0.05 * steps), 1 - (step - 1) / steps)
+            rate = lr * min(step / (0.05 * steps), (1 - (step - 1) / steps) ** 1.5)
             # A flow's gradients come in bursts: clip them, and let Adam forget their size quickly.
             theta, state = adam_step(theta, g / max(norm, 1), state, rate, beta2=0.9)
             mean = mean + (theta - mean) * max(0.05, 9 / (step + 9))

@@ -82,8 +82,7 @@ def batch(data, size, blur=0):
     return rows + blur * torch.randn_like(rows) if blur else rows
 
 
-def cfm_loss(field, x1, t):
-    x0 = torch.randn_like(x1)
+def cfm_loss(field, x0, x1, t):
     return (field((1 - t) * x0 + t * x1, t) - (x1 - x0)).square().sum(1).mean()
 
 
@@ -91,7 +90,7 @@ def plain_flow_matching(data, steps, activation, schedule=None, size=256, hidden
     field, x = PlainField(data.shape[1], activation, hidden), tensor(data)
 
     def loss(_):
-        return cfm_loss(field, batch(x, size), torch.rand(size, 1))
+        return cfm_loss(field, torch.randn(size, x.shape[1]), batch(x, size), torch.rand(size, 1))
 
     optimise(field, loss, steps, 1e-2, schedule)
     return lambda x: ode_log_prob(field, tensor(x), 32)
@@ -138,19 +137,20 @@ def normflows_recipe(data, steps=4_000):
 
 
 def ramp(f):
-    return min((f + 0.001) / 0.05, 1 - f)
+    return min((f + 0.001) / 0.05, (1 - f) ** 1.5)
 
 
-def ported_flow_matching(data, steps=1250):
+def ported_flow_matching(data, steps=1100):
     """nanoflow's default recipe for a 2-D toy, without its held-out checks and weight averaging."""
     start = nf.fit_flow_matching(data, torch.initial_seed(), 1, 0, lr=1e-12, verbose=False)
     field, y = PortedField(start), tensor(start.whiten(data))
 
     def loss(_):
-        t = 1 - ((torch.arange(1024) + torch.rand(1))[:, None] / 1024) ** 2
-        return cfm_loss(field, batch(y, 1024, 0.01), t)
+        t = 1 - ((torch.arange(640) + torch.rand(1))[:, None] / 640) ** 1.5
+        x0, x1 = torch.randn(640, 2), batch(y, 640, 0.01)
+        return cfm_loss(field, torch.cat([x0, -x0]), x1.repeat(2, 1), t.repeat(2, 1))
 
-    optimise(field, loss, steps, 0.0104, ramp, True, 0.9)
+    optimise(field, loss, steps, 0.013, ramp, True, 0.9)
     return lambda x: ode_log_prob(field, tensor(start.whiten(x)), 32) - start.whitening.log_det
 
 
@@ -168,7 +168,7 @@ def ported_realnvp(data, steps=700):
     def loss(f):
         return flow.forward_kld(batch(y, 512, max(0.3 - 3 * f, 0.01)))
 
-    optimise(flow, loss, steps, 0.0125, ramp, True, 0.9)
+    optimise(flow, loss, steps, 0.0146, ramp, True, 0.9)
     return lambda x: (
         flow.log_prob(tensor(start.whiten(x))).detach().numpy() - start.whitening.log_det
     )

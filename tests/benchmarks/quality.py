@@ -64,7 +64,7 @@ def time_to_quality(scores):
     header("Time to the KL of", "Toy", "Steps", "KL", "Time", "Speed-up", "Target")
     for i, name in enumerate(TOYS):
         rivals = {"Meta's recipe": 10, "tuned PyTorch recipe": 2}
-        for steps in [100, 150, 200, 300, 400, 600, 900, 1250]:
+        for steps in [100, 150, 200, 300, 400, 600, 800, 1100]:
             kl, _, seconds = score(ours(nf.fit_flow_matching, steps=steps), name)
             for peer in [peer for peer in rivals if kl <= scores[peer][0, i]]:
                 ratio, target = scores[peer][2, i] / seconds, rivals.pop(peer)

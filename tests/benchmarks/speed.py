@@ -150,7 +150,7 @@ def cost(f, *args, **kwargs):
 def scaling():
     header("Time and peak memory", "n = 10,000", "100,000", "1,000,000")
     tables = [datasets.moons.sample(10**k, 0) for k in (4, 5, 6)]
-    for fit, options in [(nf.fit_flow_matching, {"steps": 8}), (nf.fit_realnvp, {})]:
+    for fit, options in [(nf.fit_flow_matching, {"steps": 2}), (nf.fit_realnvp, {})]:
         models, cells = zip(*(cost(fit, x, 0, verbose=False) for x in tables), strict=True)
         row(f"`{fit.__name__}`", *cells)
         row("its `sample`", *(cost(models[0].sample, len(x), **options)[1] for x in tables))

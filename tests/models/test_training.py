@@ -1,3 +1,5 @@
+import gc
+
 import autograd.numpy as np
 import pytest
 from autograd import grad
@@ -64,7 +66,7 @@ def test_ctrl_c_is_not_swallowed():
 
     with pytest.raises(KeyboardInterrupt):
         nf.train(interrupted, start())
-    assert len(calls) == 5
+    assert len(calls) == 5 and gc.isenabled()
 
 
 def test_a_loss_that_turns_nan_names_the_step():

@@ -1,6 +1,9 @@
-"""Run a function of independent rows on many rows, in bounded memory."""
+"""Keep memory out of the way: bounded blocks of rows, and less time spent allocating."""
 
+import gc
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -21,3 +24,15 @@ def keep_freed_memory() -> None:
     """Free one 16 MB array. After that, glibc reuses smaller ones instead of returning them to the
     system and faulting them in again, which otherwise takes a third of the time of a step."""
     np.empty(2**24, np.uint8)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A trace makes thousands of short-lived objects and no cycles, so do not scan them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
