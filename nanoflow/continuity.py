@@ -15,7 +15,7 @@ def continuity_rates(
 ) -> tuple[Array, Array]:
     """The two terms divided by p:  ∂ₜp / p = ∂ₜ log p,  and  div(p u) / p = u · ∇log p + div u.
 
-    Unlike p, they never underflow. The differences are taken in float64, and stay in 0 ≤ t ≤ 1.
+    Unlike p, they never underflow. The differences are in float64, one-sided at t = 0 and 1.
     Shapes: x (n, d) -> (n,), (n,).
     """
     x, field = as_points(x).astype(float), checked(field)
@@ -24,7 +24,7 @@ def continuity_rates(
     def log_p(x: Array, t: Time) -> Array:
         return np.reshape(log_prob(x, t), (len(x), 1))
 
-    before, after = np.clip(t - h, 0, 1), np.clip(t + h, 0, 1)
+    before, after = t - h * (t >= h), t + h * (t <= 1 - h)
     dlog_p_dt = (log_p(x, after) - log_p(x, before)) / (after - before)
     grad_log_p = numerical_jacobian(lambda x: log_p(x, t), x, h)[:, 0]
     div_u = np.einsum("nii->n", numerical_jacobian(lambda x: field(x, t), x, h))

@@ -90,3 +90,9 @@ def test_a_readers_functions_get_a_float_or_a_column(formula, t, shape):
     shapes = set()
     formula(lambda x, t: shapes.add(np.shape(t)) or x[:, 0], lambda x, t: x, np.eye(2), t)
     assert shapes == {shape}
+
+
+@pytest.mark.parametrize("t, slope", [(0, 0.25), (0.25, 0.5), (0.75, 1.5), (1, 1.75), (2, 3.75)])
+def test_time_differences_are_central_except_where_they_would_leave_0_to_1(t, slope):
+    rate, _ = nf.continuity_rates(lambda x, t: x[:, 0] + t**2, lambda x, t: x, [[0]], t, h=0.25)
+    assert_allclose(rate, slope)
