@@ -67,9 +67,11 @@ def penguins(
     marks = zip(np.unique(species), [plots.ORANGE, plots.GREEN, "black"], "o^s", strict=True)
     groups = [[(data[species == s], {"label": s, "color": c, "marker": m}) for s, c, m in marks]]
     groups += [[(model.sample(600, rng), {})] for model in models]
+    limits = data.mean(axis=0)[:, None] + np.outer(data.std(axis=0), [-3.5, 3.5])
     for column, group in zip(columns, groups, strict=True):
         for ax, (i, j) in zip(column, [(0, 1), (2, 3)], strict=True):
             ax.set(xlabel=datasets.PENGUIN_COLUMNS[i], ylabel=datasets.PENGUIN_COLUMNS[j])
+            ax.set(xlim=limits[i], ylim=limits[j])
             for x, style in group:
                 plots.samples(x[:, [i, j]], ax, s=10, **style)
     columns[0][1].legend(loc="upper left")

@@ -110,6 +110,7 @@ for ax, name in zip(axes, ["real", *models], strict=True):
     ax.set(xlabel=datasets.PENGUIN_COLUMNS[0], ylabel=datasets.PENGUIN_COLUMNS[1])
     ax.set_title(name if name == "real" else f"{name}: NLL {nll[name]:.2f}")
     plots.samples(x[:, :2], ax, s=10)
+    ax.set(xlim=(25, 65), ylim=(11, 24))
 plt.show()
 assert max(nll["RealNVP"], nll["flow matching"]) < nll["best Gaussian"] - 0.4
 

@@ -107,9 +107,10 @@ def fit_coupling(
     def loss(params: Any, rng: np.random.Generator) -> float:
         batch = draw_rows(y, batch_size, rng, blur=next(blurs, 0))
         # A stack can leave holes of nearly no density that a few held-out rows will not find.
-        # Training as if six more rows were broad noise keeps them shallow.
+        # Training as if six more rows were broad noise keeps them shallow. The fewer the rows,
+        # the less of the tails they show, and the broader that noise must be.
         strays = rng.binomial(batch_size, 6 / (len(y) + 6)) if validation else 0
-        batch[:strays] = rng.normal(0, 1.5, (strays, d))
+        batch[:strays] = rng.normal(0, max(1.5, 55 / np.sqrt(n)), (strays, d))
         return nll(params, batch)
 
     held_out_loss = partial(nll, y=held_out) if validation else None

@@ -98,3 +98,10 @@ def test_without_validation_a_handful_of_points_is_memorised(fit):
 def test_a_few_points_of_a_thin_shape_leave_no_deep_holes(seed):
     data, test = datasets.spiral.sample(100, seed), datasets.spiral.sample(2000, 9)
     assert gain_over_gaussian(nf.fit_realnvp, data, test)[0] > -0.05
+
+
+@pytest.mark.parametrize("seed", [103, 109])
+def test_a_few_rows_with_long_tails_leave_room_for_larger_values(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(size=(500, 2)) @ rng.normal(size=(2, 2))
+    assert gain_over_gaussian(nf.fit_realnvp, x[:100], x[100:])[0] > 0
