@@ -14,26 +14,11 @@ from .checks.pytorch import from_torch
 from .checks.report import Report
 from .checks.solver import check_solver
 from .formulas.adam import adam_step
-from .formulas.change_of_variables import (
-    flow_log_prob,
-    likelihood_terms,
-    nll_loss,
-    normal_log_prob,
-    ode_flow,
-    ode_log_prob,
-    stack,
-)
+from .formulas.change_of_variables import flow_log_prob, likelihood_terms, nll_loss, normal_log_prob
+from .formulas.change_of_variables import ode_flow, ode_log_prob, stack
 from .formulas.continuity import continuity_rates, continuity_residual
-from .formulas.coupling import (
-    additive_coupling,
-    affine_coupling,
-    alternating_masks,
-    coupling_jacobian,
-    diagonal_scaling,
-    merge,
-    mlp_conditioner,
-    split,
-)
+from .formulas.coupling import additive_coupling, affine_coupling, alternating_masks
+from .formulas.coupling import coupling_jacobian, diagonal_scaling, merge, mlp_conditioner, split
 from .formulas.flow_matching import cfm_loss, linear_path
 from .formulas.jacobian import autograd_jacobian, divergence, numerical_jacobian
 from .formulas.marginal import marginal_flow, marginal_log_prob, marginal_velocity, marginal_weights
@@ -46,16 +31,4 @@ from .models.model import Model, fit_gaussian
 from .models.training import train
 from .snippet import snippet
 
-__all__ = [
-    "CouplingModel", "FlowMatchingModel", "Model", "Report", "adam_step", "additive_coupling",
-    "affine_coupling", "alternating_masks", "as_points", "autograd_jacobian", "cfm_loss",
-    "check_answer", "check_field", "from_torch",
-    "check_bijection", "check_continuity", "check_density", "check_path", "check_solver",
-    "continuity_rates", "continuity_residual", "coupling_jacobian", "datasets", "diagonal_scaling",
-    "divergence", "euler_step", "fit_flow_matching", "fit_gaussian", "fit_nice", "fit_realnvp",
-    "flow_log_prob", "init_mlp", "integrate", "likelihood_terms", "linear_path", "marginal_flow",
-    "marginal_log_prob", "marginal_velocity", "marginal_weights", "merge", "mlp",
-    "mlp_conditioner", "nll_loss", "normal_log_prob", "numerical_jacobian", "ode_flow",
-    "ode_log_prob", "plots", "rk4_step", "snippet", "split", "stack", "swish", "time_column",
-    "train", "trajectory",
-]  # fmt: skip
+__all__ = [name for name in dir() if not name.startswith("_")]  # so that help() lists them

@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from numpy.random import Generator
-from numpy.typing import NDArray
+import numpy as np
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, Any]
+Data = Any  # what a reader has, before it is checked: an array, lists, a DataFrame, code
 Pair = tuple[Array, Array]
 Std = float  # a standard deviation
 Time = float | Array  # one time for all points, or one each: (n,) or (n, 1)
-Rng = int | Generator | None
+Rng = int | np.random.Generator | None
 Params = list[tuple[Array, Array]]  # one (W, b) a layer
 Tree = Any  # an array, or nested lists and tuples of arrays
-AdamState = tuple[Any, Any, int]  # m, v, and the number k of updates so far
 Function = Callable[[Array], Array]  # treats each row on its own
 Field = Callable[[Array, Time], Array]  # u(x, t): (n, d) -> (n, d)
 LogPi = Callable[[Array], Array]  # log π(z): (n, d) -> (n,)

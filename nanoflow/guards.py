@@ -44,14 +44,13 @@ def guarded(run: Callable[..., Any] | None = None, **guards: Guard) -> Callable[
 
 def in_blocks(f: Callable[..., Array], x: Array, t: Array, data: Array, **others: Any) -> Array:
     """Compare a few rows of x at a time with all the data, so that memory stays bounded."""
-    (N, d), dtype = data.shape, np.result_type(x.dtype, data.dtype)
-    x, data = x.astype(dtype, copy=False), data.astype(dtype, copy=False)
-    data = np.ravel(data.T).reshape(d, N).T  # stored by column, it is quicker to centre
+    (N, d), x = data.shape, x.astype(np.result_type(x.dtype, data.dtype), copy=False)
+    data = np.ravel(data.T).astype(x.dtype, copy=False).reshape(d, N).T  # columns centre quicker
     t = time_column(t, x)
     inside = np.abs(t - 0.5) <= 0.5 + 1e-12  # a loop of t += h may overshoot by a rounding error
     if not inside.all():
         raise ValueError(f"t of row {np.argmin(inside)} is outside [0, 1]: 0 is noise, 1 is data")
-    rows = max(2**16 // N, min(4 * d, 3 * 10**6 // N), 1)  # enough to repay a pass over the data
+    rows = max(2**18 // N, min(d * 5 // 4, 4 * 10**6 // N), 1)  # to repay a pass over data
     starts = range(0, max(len(x), 1), rows)
     blocks = [f(x[i : i + rows], t[i : i + rows], data, **others) for i in starts]
     return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
@@ -90,10 +89,8 @@ def as_points(x: Any, *_: Any) -> Array:
     """Return x as an (n, d) array of floats."""
     x = floats(x)
     if x.ndim != 2:
-        raise ValueError(
-            f"points must have shape (n, d), not {x.shape}: "
-            "use x.reshape(1, -1) for one point, or x.reshape(-1, 1) for 1-D points"
-        )
+        remedy = "use x.reshape(1, -1) for one point, or x.reshape(-1, 1) for 1-D points"
+        raise ValueError(f"points must have shape (n, d), not {x.shape}: {remedy}")
     return x
 
 

@@ -4,60 +4,46 @@
 matplotlib, and win over ours. The colours are Okabe and Ito's, safe for the colour-blind.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .arrays import Array, Field, Function
+from .arrays import Array, Data, Field, Function
 
-if TYPE_CHECKING:  # matplotlib loads at the first picture, not at `import nanoflow`
-    from matplotlib.animation import FuncAnimation
-    from matplotlib.axes import Axes
-    from matplotlib.collections import PathCollection
-    from matplotlib.image import AxesImage
-    from matplotlib.lines import Line2D
-    from matplotlib.quiver import Quiver
-
-    Panel = Axes | None  # where to draw; None makes a new figure
-
+Panel = Any  # matplotlib's Axes to draw on, or None for a new figure
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#999999"
 
 
-def labelled(ax: Panel, x: str = "coordinate 1", y: str = "coordinate 2") -> Axes:
+def labelled(ax: Panel, x: str = "coordinate 1", y: str = "coordinate 2") -> Panel:
     """Return `ax`, or new axes, with these labels unless it has its own."""
     if ax is None:
-        import matplotlib.pyplot as plt
+        import matplotlib.pyplot as plt  # at the first picture, not at `import nanoflow`
 
         _, ax = plt.subplots(layout="constrained")
     ax.set(xlabel=ax.get_xlabel() or x, ylabel=ax.get_ylabel() or y)
     return ax
 
 
-def shaped(x: ArrayLike, wanted: str, ndim: int, widths: tuple[int, ...] = ()) -> Array:
+def shaped(x: Data, wanted: str, ndim: int, widths: tuple[int, ...] = ()) -> Array:
     x = np.asarray(x)
     if x.ndim != ndim or (widths and x.shape[-1] not in widths):
         raise ValueError(f"cannot draw shape {x.shape}: give {wanted}")
     return x
 
 
-def box(bounds: ArrayLike) -> Array:
+def box(bounds: Data) -> Array:
     if np.shape(bounds) not in [(2,), (2, 2)]:
         raise ValueError(f"bounds are {bounds!r}: give (low, high), or one such pair for each axis")
     return np.broadcast_to(bounds, (2, 2))
 
 
-def grid(bounds: ArrayLike, n: int) -> Array:
+def grid(bounds: Data, n: int) -> Array:
     """The centres of n × n cells, as (n², 2) points; the first coordinate runs fastest."""
     axes = [np.linspace(a, b, 2 * n + 1)[1::2] for a, b in box(bounds)]
     return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
 
 
-def samples(x: ArrayLike, ax: Panel = None, **style: Any) -> PathCollection:
+def samples(x: Data, ax: Panel = None, **style: Any) -> Any:
     """Scatter (n, 2) points."""
     x = shaped(x, "(n, 2), such as x[:, :2]", ndim=2, widths=(2,))
     style.setdefault("s", np.clip(1000 / (len(x) + 1), 0.3, 12))
@@ -67,8 +53,8 @@ def samples(x: ArrayLike, ax: Panel = None, **style: Any) -> PathCollection:
 
 
 def density(
-    log_prob: Function, bounds: ArrayLike = (-3, 3), ax: Panel = None, n: int = 100, **style: Any
-) -> AxesImage:
+    log_prob: Function, bounds: Data = (-3, 3), ax: Panel = None, n: int = 100, **style: Any
+) -> Any:
     """Shade exp(log_prob) on an n × n grid: the darker, the denser."""
     p = np.exp(log_prob(grid(bounds, n))).reshape(n, n)
     place: dict[str, Any] = {"origin": "lower", "extent": box(bounds).ravel(), "aspect": "auto"}
@@ -77,15 +63,14 @@ def density(
 
 
 def field(
-    field: Field, t: float, bounds: ArrayLike = (-3, 3), ax: Panel = None, n: int = 15, **style: Any
-) -> Quiver:
+    field: Field, t: float, bounds: Data = (-3, 3), ax: Panel = None, n: int = 15, **style: Any
+) -> Any:
     """Draw field(x, t) as n × n arrows."""
-    x = grid(bounds, n)
-    u = field(x.copy(), t)
+    x, u = grid(bounds, n), field(grid(bounds, n), t)
     return labelled(ax).quiver(*x.T, *u.T, **{"angles": "xy", **style})
 
 
-def trajectories(xs: ArrayLike, ax: Panel = None, **style: Any) -> list[Line2D]:
+def trajectories(xs: Data, ax: Panel = None, **style: Any) -> list[Any]:
     """Draw a (steps + 1, n, d) trajectory from grey circles to orange dots; in 1-D, against t."""
     xs = shaped(xs, "(steps + 1, n, 2), such as xs[..., :2]", ndim=3, widths=(1, 2))
     if xs.shape[2] == 1:
@@ -100,25 +85,21 @@ def trajectories(xs: ArrayLike, ax: Panel = None, **style: Any) -> list[Line2D]:
     return lines
 
 
-def warped_grid(
-    f: Callable[[Array], Any], bounds: ArrayLike = (-2, 2), ax: Panel = None, n: int = 13
-) -> list[Line2D]:
+def warped_grid(f: Any, bounds: Data = (-2, 2), ax: Panel = None, n: int = 13) -> list[Any]:
     """Draw where f sends n horizontal (blue) and n vertical (orange) lines.
 
     f returns points, or (points, log_det) like `to_data`.
     """
-    ax = labelled(ax)
-    lines = []
+    ax, lines = labelled(ax), []
     for counts, color in [((200, n), BLUE), ((n, 200), ORANGE)]:
-        axes = map(np.linspace, *box(bounds).T, counts)
-        z = np.stack(np.meshgrid(*axes, indexing="ij" if color == BLUE else "xy"), axis=-1)
+        z = np.dstack(np.meshgrid(*map(np.linspace, *box(bounds).T, counts)))
         x = f(z.reshape(-1, 2))
-        x = (x[0] if isinstance(x, tuple) else x).reshape(z.shape)
-        lines += ax.plot(x[..., 0], x[..., 1], color=color, linewidth=0.8)
+        a, b = (x[0] if isinstance(x, tuple) else x).T.reshape(2, *z.shape[:2])
+        lines += ax.plot(*((a.T, b.T) if color == BLUE else (a, b)), color=color, linewidth=0.8)
     return lines
 
 
-def jacobian(J: ArrayLike, ax: Panel = None) -> AxesImage:
+def jacobian(J: Data, ax: Panel = None) -> Any:
     """Show one Jacobian as a heat map: red above 0, blue below. Small ones get numbers."""
     J = shaped(J, "one point's Jacobian, such as J[0]", ndim=2)
     ax = labelled(ax, "input $j$", "output $i$")
@@ -134,12 +115,10 @@ def jacobian(J: ArrayLike, ax: Panel = None) -> AxesImage:
     return image
 
 
-def loss_history(
-    history: Mapping[str, Array] | ArrayLike, floor: float | None = None, ax: Panel = None
-) -> list[Line2D]:
+def loss_history(history: Data, floor: float | None = None, ax: Panel = None) -> list[Any]:
     """Draw a model's `.history`, or one loss per step, above the floor that no model can beat."""
     ax = labelled(ax, "step", "loss")
-    if not isinstance(history, Mapping):
+    if not isinstance(history, dict):
         history = {"step": np.arange(np.size(history)), "loss": np.asarray(history)}
     lines = ax.plot(history["step"], history["loss"], color=BLUE, label="training")
     if "held_out" in history:
@@ -150,7 +129,7 @@ def loss_history(
     return lines
 
 
-def images(x: ArrayLike, ax: Panel = None, columns: int = 10) -> AxesImage:
+def images(x: Data, ax: Panel = None, columns: int = 10) -> Any:
     """Tile (n, 64) rows as 8 × 8 digits, from 0 (white) to 17 (black)."""
     tiles = np.reshape(x, (-1, 8, 8)).astype(float)
     tiles = np.pad(tiles, [(0, -len(tiles) % columns), (1, 1), (1, 1)])
@@ -160,30 +139,28 @@ def images(x: ArrayLike, ax: Panel = None, columns: int = 10) -> AxesImage:
     return ax.imshow(sheet, cmap="gray_r", vmin=0, vmax=17)
 
 
-def animation(xs: ArrayLike, ax: Panel = None, gif: str | Path | None = None) -> FuncAnimation:
+def animation(xs: Data, ax: Panel = None, gif: Any = None) -> Any:
     """Animate a (steps + 1, n, 2) trajectory, and save it to the file `gif` if one is named.
 
     As the last line of a notebook's cell, it plays. In a script, keep it in a variable until
     `plt.show()`.
     """
-    import matplotlib.pyplot as plt
-    from matplotlib.animation import FuncAnimation
+    from matplotlib import animation, pyplot
 
     frames = shaped(xs, "(steps + 1, n, 2), such as xs[..., :2]", ndim=3, widths=(2,))
     ax = labelled(ax)
     ax.update_datalim(frames.reshape(-1, 2))  # leave room for every frame
-    dots = samples(frames[0], ax)
-    last = len(frames) - 1
+    figure, dots, last = ax.figure.figure, samples(frames[0], ax), len(frames) - 1
 
     def draw(k: int) -> list[Any]:
         dots.set_offsets(frames[k])
         return [dots, ax.set_title(f"t = {k / max(last, 1):.2f}")]
 
     def player() -> str:
-        plt.close(ax.figure.figure)  # or the notebook would show a still copy too
+        pyplot.close(figure)  # or the notebook would show a still copy too
         return movie.to_jshtml()
 
-    movie = FuncAnimation(ax.figure.figure, draw, [*range(last), *[last] * 15], interval=60)
+    movie = animation.FuncAnimation(figure, draw, [*range(last), *[last] * 15], interval=60)
     movie._repr_html_ = player  # type: ignore[method-assign]
     if gif:
         movie.save(gif, writer="pillow")

@@ -2,27 +2,15 @@
 
 import ast
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 from .guards import as_points, floats, time_column
 
-ARRAY_IMPORTS = {
-    "autograd": "import autograd.numpy as np",
-    "numpy": "import numpy as np",
-    "torch": "import torch",
-}
-IMPORTS = {  # of the other names that formulas use
-    "math": "import math",
-    "partial": "from functools import partial",
-    "pairwise": "from itertools import pairwise",
-    "numpy": "import numpy",
-    "flatten": "from autograd.misc import flatten",
-    "make_vjp": "from autograd import make_vjp",
-}
+LIBRARIES = {"autograd": "autograd.numpy as np", "numpy": "numpy as np", "torch": "torch"}
+FROM = dict(partial="functools", pairwise="itertools", flatten="autograd.misc", make_vjp="autograd")
 
 
-def snippet(*functions: Callable[..., Any], library: str = "autograd") -> str:
+def snippet(*functions: Any, library: str = "autograd") -> str:
     """The source of some formulas and their helpers, without guards, annotations and examples.
 
     `library` is "autograd", "numpy" or "torch".
@@ -35,22 +23,21 @@ def snippet(*functions: Callable[..., Any], library: str = "autograd") -> str:
         return -(torch.sum(torch.square(z), axis=1) + z.shape[1] * math.log(2 * math.pi)) / 2
     <BLANKLINE>
     """
-    if library not in ARRAY_IMPORTS:
-        raise ValueError(f"library is {library!r}: give one of {list(ARRAY_IMPORTS)}")
+    if library not in LIBRARIES:
+        raise ValueError(f"library is {library!r}: give one of {list(LIBRARIES)}")
     if not functions or not all(map(is_formula, functions)):
         raise ValueError("name formulas, such as nanoflow.rk4_step: all else needs the package")
-    known, imports, blocks = (
-        IMPORTS | dict.fromkeys(["np", "torch"], ARRAY_IMPORTS[library]),
-        set(),
-        {},
-    )
+    modules = {"np": LIBRARIES[library], "torch": "torch", "math": "math", "numpy": "numpy"}
+    imports, blocks = set(), {}
 
     def add(f: Any) -> None:  # depth first, so that helpers precede their callers
         f = inspect.unwrap(f)
         text = in_torch(bare_source(f)) if library == "torch" else bare_source(f)
         for name in [n.id for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Name)]:
-            if name in known:
-                imports.add(known[name])
+            if name in modules:
+                imports.add(f"import {modules[name]}")
+            elif name in FROM:
+                imports.add(f"from {FROM[name]} import {name}")
             elif is_formula(f.__globals__.get(name)) and name not in blocks:
                 add(f.__globals__[name])
         blocks[f.__name__] = text
@@ -64,12 +51,11 @@ def snippet(*functions: Callable[..., Any], library: str = "autograd") -> str:
 
 
 def is_formula(f: Any) -> bool:
-    return inspect.isfunction(f) and (
-        f.__module__.startswith("nanoflow.formulas.") or f in (as_points, floats, time_column)
-    )
+    home = f.__module__ if inspect.isfunction(f) else ""
+    return home.startswith("nanoflow.formulas.") or f in (as_points, floats, time_column)
 
 
-def bare_source(f: Callable[..., Any]) -> str:
+def bare_source(f: Any) -> str:
     """f's source, where each `def` keeps one line for its signature and one for its docstring."""
     lines = inspect.getsource(f).splitlines()
     nodes = [n for n in ast.walk(ast.parse("\n".join(lines))) if isinstance(n, ast.FunctionDef)]

@@ -1,7 +1,5 @@
 """Check numbers against expected ones, for exercises that no other check fits."""
 
-from typing import Any
-
 import numpy as np
 
 from .probing import common_factor
@@ -9,7 +7,7 @@ from .report import Report, check, require
 
 
 @check
-def check_answer(answer: Any, expected: Any, hint: str, tolerance: float = 1e-4) -> Report:
+def check_answer(answer: object, expected: object, hint: str, tolerance: float = 1e-4) -> Report:
     """Check that two arrays agree to a relative tolerance; if not, give the hint, never the answer.
 
     An entry far below the largest gets a little more room, and an expected 0 gets `tolerance`.

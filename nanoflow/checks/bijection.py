@@ -1,10 +1,8 @@
 """Check a flow: its two directions, and their log-dets."""
 
-from typing import Any
-
 import numpy as np
 
-from ..arrays import Array, Map, Rng
+from ..arrays import Array, Data, Map, Rng
 from ..formulas.jacobian import numerical_jacobian
 from ..guards import as_points
 from .probing import STEPS, black_box, common_factor, draw, require_pure, settle
@@ -20,7 +18,7 @@ MIXED = "lets rows affect each other: call .eval() on batch norm; is a term summ
 
 @check
 def check_bijection(
-    to_data: Map, to_noise: Map, dim: int, rng: Rng = 0, tolerance: float = 1e-3, z: Any = None
+    to_data: Map, to_noise: Map, dim: int, rng: Rng = 0, tolerance: float = 1e-3, z: Data = None
 ) -> Report:
     """Check that two maps undo each other, and that each returns its own log|det J|.
 
@@ -84,7 +82,7 @@ def check_bijection(
     return Report(note=f"{subject} is right; the other is missing." if len(log_dets) < 2 else note)
 
 
-def repairs(subject: str, claim: Array, truth: Array, both: Any) -> Repairs:
+def repairs(subject: str, claim: Array, truth: Array, both: Data) -> Repairs:
     """Undo each usual mistake in a log-det. `both` is the sum of the two directions' claims."""
     factor, offset = common_factor(claim, truth), np.ma.median(np.ma.masked_invalid(claim - truth))
     for mistake, repaired in [

@@ -1,15 +1,14 @@
 """Check that a density in one or two dimensions has total mass 1."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..arrays import Array, Function
+from ..arrays import Array, Data, Function
 from .probing import black_box
 from .report import Marker, Miss, Repairs, Report, check
 
 
 @check
-def check_density(log_prob: Function, bounds: ArrayLike, tolerance: float = 0.01) -> Report:
+def check_density(log_prob: Function, bounds: Data, tolerance: float = 0.01) -> Report:
     """Check that exp(log_prob) integrates to 1 within `bounds`, and if not, whether they are why.
 
     `bounds` is (low, high) in 1-D, or [(low, high), (low, high)] in 2-D.

@@ -4,17 +4,15 @@ A bug gives the same residual at nearby points and at any step, while rounding, 
 kinks give erratic ones. So every probe is tried once for each step.
 """
 
-from typing import Any
-
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Data
 from .report import Miss, require
 
 STEPS = np.geomspace(0.02, 1e-7, 14).tolist()  # no one step suits float32 and float64 alike
 
 
-def black_box(f: Any, name: str, *forms: list[int]) -> Any:
+def black_box(f: Data, name: str, *forms: list[int]) -> Data:
     """Wrap f so that it works on copies, and fails the check unless it returns one of `forms`.
 
     A form lists the outputs: 2 for points (n, d), and 1 for values (n,). They come back in float64
@@ -26,7 +24,7 @@ def black_box(f: Any, name: str, *forms: list[int]) -> Any:
         last_digit = 2e-16 if (np.abs(y - y.astype(np.float32)) > 0).any() else 1e-7
         return y * (1 + last_digit * rng.uniform(-1, 1, y.shape))
 
-    def call(*args: Any) -> Any:
+    def call(*args: Data) -> Data:
         out = f(*(a.copy() if isinstance(a, np.ndarray) else a for a in args))
         parts = out if isinstance(out, tuple | list) else [out]
         parts = [shaken(np.asarray(y, float)) for y in parts if y is not None]
@@ -47,7 +45,7 @@ def draw(n: int, dim: int, rng: np.random.Generator) -> Array:
     return rng.permutation(z)
 
 
-def settle(residuals: Array, known_doubt: Any = 0, run: int = 5) -> Miss:
+def settle(residuals: Array, known_doubt: Data = 0, run: int = 5) -> Miss:
     """Sum up residuals of shape (steps, n, ...), in units where 1 is a gross error.
 
     The error is that of the kindest step, and the doubt is the spread of the steadiest run of
@@ -64,7 +62,7 @@ def common_factor(claim: Array, truth: Array) -> float:
     return np.nan if factor is np.ma.masked or f"{factor:.3g}" == "1" else factor
 
 
-def require_pure(f: Any, x: Array, if_random: str, if_mixed: str) -> None:
+def require_pure(f: Data, x: Array, if_random: str, if_mixed: str) -> None:
     """Rows of f(x) must stay as they are when f is called again, and when other rows change."""
     kept, y = np.arange(len(x)) % 3 != 0, np.column_stack(f(x))
     for again, mistake in [(x, if_random), (np.where(kept[:, None], x, x[1]), if_mixed)]:

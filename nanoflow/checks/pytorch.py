@@ -1,20 +1,18 @@
 """Let the checks, plots and solvers call PyTorch code."""
 
-from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from autograd.tracer import isbox
 
 
-def from_torch(f: Callable[..., Any]) -> Callable[..., Any]:
+def from_torch(f: Any) -> Any:
     """Wrap a PyTorch function or module, so that it takes and returns NumPy arrays.
 
     f gets float32 tensors, with no gradient. A float time becomes a tensor of shape (), and a
     function, such as the field that a solver's step is given, one that works on tensors.
     """
-    torch = import_module("torch")
+    import torch
 
     def to_tensor(a: Any) -> Any:
         if isbox(a):

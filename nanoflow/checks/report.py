@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import wraps
 from textwrap import wrap
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 
-P = ParamSpec("P")
 Miss = tuple[Any, Any]  # the error at each probe, and the doubt: how much measuring may have caused
 Repairs = Iterable[tuple[str, Miss]]  # a mistake, and the miss that is left once it is undone
 
@@ -43,11 +42,11 @@ class Stop(Exception):
     """Ends a check at its first doubt or failure, with the report as its argument."""
 
 
-def check(f: Callable[P, Report]) -> Callable[P, Report]:
+def check(f: Callable[..., Report]) -> Callable[..., Report]:
     """Make f a check: it runs without NumPy's warnings, and a `Stop` becomes its report."""
 
     @wraps(f)
-    def run(*args: P.args, **kwargs: P.kwargs) -> Report:
+    def run(*args: Any, **kwargs: Any) -> Report:
         try:
             return replace(np.errstate(all="ignore")(f)(*args, **kwargs), title=f.__name__)
         except Stop as stop:

@@ -2,8 +2,3 @@
 
 from .tables import PENGUIN_COLUMNS, digit_labels, digits, penguin_labels, penguins
 from .toys import Checkerboard, Mixture, checkerboard, moons, ring, spiral
-
-__all__ = [
-    "PENGUIN_COLUMNS", "Checkerboard", "Mixture", "checkerboard", "digit_labels", "digits", "moons",
-    "penguin_labels", "penguins", "ring", "spiral",
-]  # fmt: skip

@@ -1,6 +1,5 @@
 """Real data, shipped as CSV files beside this module."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,9 @@ from ..arrays import Array
 PENGUIN_COLUMNS = ("bill length (mm)", "bill depth (mm)", "flipper length (mm)", "body mass (g)")
 
 
-def read(name: str, columns: int | Sequence[int], dtype: type) -> Array:
-    return np.loadtxt(
-        Path(__file__).parent / name, dtype, delimiter=",", skiprows=1, usecols=columns
-    )
+def read(name: str, columns: int | range, dtype: type) -> Array:
+    file = Path(__file__).parent / name
+    return np.loadtxt(file, dtype, delimiter=",", skiprows=1, usecols=columns)
 
 
 def penguins() -> Array:

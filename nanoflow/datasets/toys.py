@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, Rng
 from ..formulas.marginal import marginal_log_prob
-from ..guards import as_points, require_count, require_finite
+from ..guards import require_count, require_finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +23,8 @@ class Mixture:
     std: float
 
     def sample(self, n: int, rng: Rng = None) -> Array:
-        require_count(n, "n")
         rng = np.random.default_rng(rng)
-        return rng.normal(rng.choice(self.centres, n), self.std)
+        return rng.normal(rng.choice(self.centres, require_count(n, "n")), self.std)
 
     def log_prob(self, x: Array) -> Array:
         return marginal_log_prob(x, 1.0, self.centres, self.std)
@@ -35,15 +34,13 @@ class Checkerboard:
     """Uniform on the eight dark unit squares of a 4 × 4 board that covers [−2, 2]²."""
 
     def sample(self, n: int, rng: Rng = None) -> Array:
-        require_count(n, "n")
         rng = np.random.default_rng(rng)
-        column = rng.integers(4, size=n)
+        column = rng.integers(4, size=require_count(n, "n"))
         row = 2 * rng.integers(2, size=n) + column % 2
         return np.column_stack([column, row]) - 2 + rng.random((n, 2))
 
     def log_prob(self, x: Array) -> Array:
-        x = as_points(x)
-        require_finite(x, "x")
+        x = require_finite(x, "x")
         if x.shape[1] != 2:
             raise ValueError(f"x has {x.shape[1]} columns: give points of shape (n, 2)")
         dark = np.floor(x).sum(axis=1) % 2 == 0

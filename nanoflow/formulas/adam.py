@@ -3,18 +3,19 @@
 import autograd.numpy as np
 from autograd.misc import flatten
 
-from ..arrays import AdamState, Tree
+from ..arrays import Tree
 from ..guards import guarded
 
 
 @guarded()
 def adam_step(
-    params: Tree, grads: Tree, state: AdamState = (0, 0, 0), lr: float = 1e-3,
+    params: Tree, grads: Tree, state: Tree = (0, 0, 0), lr: float = 1e-3,
     beta1: float = 0.9, beta2: float = 0.999,
-) -> tuple[Tree, AdamState]:  # fmt: skip
+) -> tuple[Tree, Tree]:  # fmt: skip
     """theta <- theta - lr m_hat / (sqrt(v_hat) + eps); returns it, and the next call's state
 
-    m and v are running means of g and g². They start at 0, and the hats undo that bias.
+    The state is (m, v, k): running means of g and g², after k updates.
+    They start at 0, and the hats undo that bias.
     `params` is an array, or nested lists and tuples of arrays; `grads` has the same layout.
 
     >>> theta, state = adam_step(np.array([1.0, 1.0]), np.array([50.0, -0.5]), lr=0.1)

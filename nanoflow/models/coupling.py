@@ -1,28 +1,22 @@
 """NICE and RealNVP: stacks of coupling layers, fitted by maximum likelihood."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import autograd.numpy as np
 
-from ..arrays import Array, Flow, Function, Pair, Params, Rng, Tree
+from ..arrays import Array, Data, Flow, Rng, Tree
 from ..formulas import coupling
 from ..formulas.change_of_variables import nll_loss, stack
 from ..formulas.mlp import init_mlp, mlp
 from ..guards import require_count
-from . import recipe
-from .inputs import column_names
+from . import recipe, speed, whitening
 from .model import Model
-from .speed import cast
-from .table import prepare
+from .table import Table
 from .training import train
-from .whitening import linear
 
 
 def fit_realnvp(
-    data: Any, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
+    data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
     validation: float = recipe.HELD_OUT, *, layers: int | None = None, additive: bool = False,
     hidden: list[int] | None = None, batch_size: int | None = None, lr: float | None = None,
     verbose: bool = True,
@@ -33,36 +27,29 @@ def fit_realnvp(
     With `additive`, β = 1 and the model is NICE. The loss is the NLL in the data's own units.
     """
     rng = np.random.default_rng(rng)
-    table = prepare(data, validation, rng)
-    d, sharpness = table.rows.shape[1], recipe.SHARPNESS * table.detail
-    hidden, batch_size, lr = table.settings(1, hidden, batch_size, lr)
-    layers = round(recipe.LAYERS * table.detail**0.5) if layers is None else layers
+    table = Table(data, validation, rng)
+    d, sharpness, more = table.dim, recipe.SHARPNESS * table.detail, table.detail**0.5
+    hidden, batch_size, lr = table.settings(hidden, batch_size, lr, depth=1, more=more**0.5)
+    masks = coupling.alternating_masks(d, round(recipe.LAYERS * more) if layers is None else layers)
 
     # Zero last layers make every coupling the identity, so the fit starts as a Gaussian.
-    masks, outputs = coupling.alternating_masks(d, layers), 1 if additive else 2
+    outputs = 1 if additive else 2
     nets = [init_mlp(rng, [m.sum(), *hidden, outputs * (~m).sum()], sharpness, 0) for m in masks]
-    params = cast([*nets, np.zeros(d)] if additive else nets, np.float32)
-    kind = partial(layer, additive, recipe.STRETCH * table.detail)
-    build = partial(build_layers, kind, masks, linear(table.geometry))
-    steps = require_count(steps, "steps")
-    blurs = np.geomspace(recipe.FIRST_BLUR, recipe.LAST_BLUR / table.n, steps + 1)
-    blur = partial(blurred, np.linalg.eigh(table.geometry), iter(blurs.tolist()))
+    params = speed.cast([np.zeros(d), *nets] if additive else nets, np.float32)
+    build = partial(nice if additive else realnvp, masks, whitening.affine(table.geometry))
+    batches = blurred_batches(table, batch_size, require_count(steps, "steps") + 1, rng)
 
-    def nll(params: Tree, y: Array) -> float:
-        return nll_loss(stack(build(params))[1], y) - table.log_det
+    def loss(params: Tree, rng: Rng = None, y: Array | None = None) -> float:
+        return nll_loss(stack(build(params))[1], next(batches) if y is None else y) - table.log_det
 
-    def loss(params: Tree, rng: np.random.Generator) -> float:
-        return nll(params, blur(table.rows[rng.integers(len(table.rows), size=batch_size)], rng))
-
-    held_out = partial(nll, y=table.held_out) if validation else None
-    luck = 3 * table.luck  # chance gains k nats in all with probability at most e⁻ᵏ: here 5%
+    held_out = partial(loss, y=table.held_out) if validation else None
+    luck = recipe.LUCK * table.luck
     params, history = train(loss, params, steps, lr, rng, held_out, luck, verbose)
-    params = cast(params, np.float64)
-    return CouplingModel(table.whitening, d, column_names(data), params, history, build=build)
+    return CouplingModel(table.whitening, d, table.columns, params, history, build)
 
 
 def fit_nice(
-    data: Any, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
+    data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
     validation: float = recipe.HELD_OUT, *, layers: int | None = None,
     hidden: list[int] | None = None, batch_size: int | None = None, lr: float | None = None,
     verbose: bool = True,
@@ -71,11 +58,13 @@ def fit_nice(
     return fit_realnvp(**locals(), additive=True)
 
 
-def blurred(geometry: Any, blurs: Any, y: Array, rng: np.random.Generator) -> Array:
-    """Add the next blur, which is round in the data's own geometry, and keep the variance at 1."""
-    (widths, axes), b = geometry, next(blurs)
-    noise = rng.standard_normal(y.shape, np.float32)
-    return (y @ axes * widths + b * noise) / np.hypot(widths, b) @ axes.T
+def blurred_batches(table: Table, size: int, count: int, rng: np.random.Generator) -> Data:
+    """Yield rows under a fading blur, round in the data's own geometry, and still of variance 1."""
+    widths, axes = np.linalg.eigh(table.geometry)
+    first, last = recipe.FIRST_BLUR / table.detail**0.5, recipe.LAST_BLUR / table.n
+    for b in np.geomspace(first, last, count, dtype=np.float32):
+        y, noise = rng.choice(table.rows, size), rng.standard_normal((size, table.dim), np.float32)
+        yield (y @ axes * widths + b * noise) / np.hypot(widths, b) @ axes.T
 
 
 def bump(a: Array) -> Array:
@@ -83,38 +72,26 @@ def bump(a: Array) -> Array:
     return a / (1 + np.square(a))
 
 
-def layer(additive: bool, stretch: float, mask: Array, net: Params) -> Flow:
-    """One coupling, whose log β stays within ±stretch."""
-
-    def conditioner(z1: Array) -> Pair:
-        s, gamma = coupling.mlp_conditioner(net, bump)(z1)
-        return stretch * s, gamma
-
-    if additive:
-        return coupling.additive_coupling(mask, partial(mlp, net, activation=bump))
-    return coupling.affine_coupling(mask, conditioner)
+def realnvp(masks: list[Array], geometry: Flow, params: Tree) -> list[Flow]:
+    """A step into the data's geometry, the affine couplings, and a step back."""
+    conditioners = [coupling.mlp_conditioner(net, bump) for net in params]
+    return [geometry, *map(coupling.affine_coupling, masks, conditioners), geometry[::-1]]
 
 
-def build_layers(layer: Any, masks: list[Array], geometry: Flow, params: Tree) -> list[Flow]:
-    """NICE's scaling and the couplings, between a step into the data's geometry and a step back."""
-    scaling = map(coupling.diagonal_scaling, params[len(masks) :])
-    return [geometry, *scaling, *map(layer, masks, params), (geometry[1], geometry[0])]
+def nice(masks: list[Array], geometry: Flow, params: Tree) -> list[Flow]:
+    """Likewise, with one scaling and additive couplings."""
+    shifts = [partial(mlp, net, activation=bump) for net in params[1:]]
+    couplings = map(coupling.additive_coupling, masks, shifts)
+    return [geometry, coupling.diagonal_scaling(params[0]), *couplings, geometry[::-1]]
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class CouplingModel(Model):
     """A fitted NICE or RealNVP."""
-
-    build: Callable[[Any], list[Flow]]
 
     @property
     def layers(self) -> list[Flow]:
         """The flows from the noise to the whitened data. The first and last are fixed matrices."""
-        return self.build(self.params)
+        return self.fixed(speed.cast(self.params, float))
 
-    def _learned(self, steps: int, n: int) -> Flow:
-        return stack(self.layers)
-
-    def _sampler(self, steps: int, n: int) -> Function:
-        to_data, _ = stack(self.build(cast(self.params, np.float32)))
-        return lambda z: to_data(z)[0]
+    def _learned(self, dtype: type, steps: int, n: int) -> Flow:
+        return stack(self.fixed(speed.cast(self.params, dtype)))

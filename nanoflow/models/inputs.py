@@ -1,49 +1,44 @@
 """Turn what a reader has into a table of floats, or say what is wrong with it."""
 
-from decimal import Decimal
-from numbers import Real
-from typing import Any
+from numbers import Number
 
 import numpy as np
 from autograd.tracer import isbox
 
-from ..arrays import Array
+from ..arrays import Array, Data
 from ..guards import require_finite
 
 MAX_DIM = 1024
+NUMBERS = "give numbers, so drop text and missing values, and convert dates to seconds"
 
 
-def column_names(data: Any) -> list[str]:
+def column_names(data: Data) -> list[str]:
     """A DataFrame's column names; none for anything else."""
     return [name for name in getattr(data, "columns", []) if isinstance(name, str)]
 
 
-def column(data: Any, j: int) -> str:
+def column(data: Data, j: int) -> str:
     return f"column {j} ({data.columns[j]!r})" if column_names(data) else f"column {j}"
 
 
-def as_table(data: Any, name: str, flat_shape: tuple[int, int] = (-1, 1)) -> Array:
+def as_table(data: Data, name: str, flat_shape: tuple[int, int] = (-1, 1)) -> Array:
     """Return finite float64 rows. A flat input takes `flat_shape`: a column, or one row."""
     if isbox(data):
         raise ValueError("autograd cannot differentiate a fitted model: use numerical_jacobian")
-    x: Any = np.ma.asarray(data)
+    x: Data = np.ma.asarray(data)
     if x.ndim == 0 and x.dtype.kind not in "biuf":
-        kind = type(data).__name__
-        raise ValueError(f"{name} is a {kind}: give an array of points, such as moons.sample(1000)")
+        raise ValueError(f"{name} is a {type(data).__name__}: give points, as from moons.sample(n)")
     if x.ndim > 2:
         raise ValueError(f"{name} is {x.shape}: flatten each point with x.reshape(len(x), -1)")
     shape = x.shape if x.ndim == 2 else flat_shape
     if x.dtype.kind not in "biuf":
         for (i, j), value in np.ndenumerate(np.asarray(data, object).reshape(shape)):
-            if x.dtype.kind in "mM" or not isinstance(value, Real | Decimal | np.bool_):
-                raise ValueError(
-                    f"{name} has {value!r} in row {i}, {column(data, j)}, where a number "
-                    "belongs: drop text and missing values, and convert dates to seconds"
-                )
+            if x.dtype.kind in "mMc" or not isinstance(value, Number | np.bool_):
+                raise ValueError(f"{name} has {value!r} in row {i}, {column(data, j)}: {NUMBERS}")
     return require_finite(np.array(x.astype(float).filled(np.nan), order="C").reshape(shape), name)
 
 
-def training_table(data: Any) -> Array:
+def training_table(data: Data) -> Array:
     """Return the data as (n, d), after refusing what has no density to learn."""
     x = as_table(data, "data")
     n, d = x.shape

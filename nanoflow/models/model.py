@@ -1,20 +1,15 @@
 """What every fitted model shares: one interface, in the data's own units."""
 
-import itertools
-import time
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
-from autograd.misc import flatten
 
-from ..arrays import Array, Field, Flow, Function, Pair, Rng, Time, Tree
+from ..arrays import Array, Data, Flow, Function, Pair, Rng, Tree
 from ..formulas.change_of_variables import flow_log_prob, stack
 from ..guards import require_count
+from . import speed
 from .inputs import as_table, column_names, training_table
-from .speed import apply, in_blocks
-from .training import History
 from .whitening import whitening
 
 MAX_NUMBERS = 50_000_000  # in one sample
@@ -32,30 +27,31 @@ class Model:
     dim: int
     columns: list[str]
     params: Tree = None
-    history: History = field(default_factory=lambda: {"step": np.zeros(0), "loss": np.zeros(0)})
+    history: dict = field(default_factory=lambda: {"step": np.zeros(0), "loss": np.zeros(0)})
+    fixed: Tree = None  # what the learned flow needs besides `params`
     steps: int = 1
 
     def __repr__(self) -> str:
-        untrained = self.params and flatten(self.params)[0][-1] == 0  # the last layer starts at 0
+        untrained = self.params and not np.any(self.params[-1][-1][-1])  # the last bias starts at 0
         note = ": it found nothing beyond its start, a Gaussian on the whitened data"
         return f"<{type(self).__name__} of {self.dim}-D data{note if untrained else ''}>"
 
-    def whiten(self, x: Any) -> Array:
+    def whiten(self, x: Data) -> Array:
         """x in the coordinates that training sees."""
         return self.whitening[1](self._query(x))[0]
 
-    def to_data(self, z: Any, steps: int | None = None) -> Pair:
+    def to_data(self, z: Data, steps: int | None = None) -> Pair:
         """G(z), shape (n, d), and log|det J_G|, shape (n,)."""
-        return apply(self._flow(steps, z := self._query(z))[0], z)
+        return speed.apply(self._flow(steps, z := self._query(z))[0], z)
 
-    def to_noise(self, x: Any, steps: int | None = None) -> Pair:
+    def to_noise(self, x: Data, steps: int | None = None) -> Pair:
         """G⁻¹(x), shape (n, d), and log|det J_G⁻¹|, shape (n,)."""
-        return apply(self._flow(steps, x := self._query(x))[1], x)
+        return speed.apply(self._flow(steps, x := self._query(x))[1], x)
 
-    def log_prob(self, x: Any, steps: int | None = None) -> Array:
+    def log_prob(self, x: Data, steps: int | None = None) -> Array:
         """log p(x) in nats, shape (n,)."""
         x = self._query(x)
-        log_p = in_blocks(partial(flow_log_prob, self._flow(steps, x)[1]), x)
+        log_p = speed.in_blocks(partial(flow_log_prob, self._flow(steps, x)[1]), x)
         return np.where(np.isnan(log_p), -np.inf, log_p)  # x is finite, so NaN is an overflow
 
     def sample(self, n: int, rng: Rng = None, steps: int | None = None) -> Array:
@@ -64,23 +60,23 @@ class Model:
             raise ValueError(f"n is {n}: draw at most {MAX_NUMBERS // self.dim:,} points at a time")
         z = np.random.default_rng(rng).standard_normal((n, self.dim)).astype(np.float32)
         move = self._sampler(self._steps(steps), n)
-        return in_blocks(lambda z: self.whitening[0](move(z).astype(float))[0], z)
+        return speed.in_blocks(lambda z: self.whitening[0](move(z).astype(float))[0], z)
 
-    def _learned(self, steps: int, n: int) -> Flow:
+    def _learned(self, dtype: type, steps: int, n: int) -> Flow:
         """The flow from the noise to the whitened data, for n points."""
         return stack([])
 
     def _sampler(self, steps: int, n: int) -> Function:
         """That flow's points alone, in float32."""
-        return lambda z: z
+        return lambda z: self._learned(np.float32, steps, n)[0](z)[0]
 
     def _steps(self, steps: int | None) -> int:
         return self.steps if steps is None else require_count(steps, "steps")
 
     def _flow(self, steps: int | None, x: Array) -> Flow:
-        return stack([self._learned(self._steps(steps), len(x)), self.whitening])
+        return stack([self._learned(float, self._steps(steps), len(x)), self.whitening])
 
-    def _query(self, x: Any) -> Array:
+    def _query(self, x: Data) -> Array:
         points, d = as_table(x, "the query", (-1, 1) if self.dim == 1 else (1, -1)), self.dim
         if (width := points.shape[1]) != d:
             raise ValueError(f"the query has {width} columns and the model has {d}: give (n, {d})")
@@ -90,19 +86,7 @@ class Model:
         return points
 
 
-def with_progress(field: Field, calls: int) -> Field:
-    """The same field. Once a job has taken 10 s, it reports each tenth of its calls."""
-    start, done = time.perf_counter(), itertools.count(1)
-
-    def counted(x: Array, t: Time) -> Array:
-        if (k := next(done)) % (calls // 10 + 1) == 0 and time.perf_counter() > start + 10:
-            print(f"following the field: {k / calls:.0%} done", flush=True)
-        return field(x, t)
-
-    return counted
-
-
-def fit_gaussian(data: Any) -> Model:
+def fit_gaussian(data: Data) -> Model:
     """The maximum-likelihood Gaussian: the baseline to beat.
 
     >>> fit_gaussian([-1, 1]).log_prob(0).round(4)

@@ -1,14 +1,14 @@
 """Tricks for speed alone. None changes a result, and none is part of the method."""
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
+from itertools import count
 
 import numpy as np
 from autograd.extend import SparseObject, defvjp, primitive, vspace
 
 from ..arrays import Array, Function, Map, Pair, Tree
 
-BLOCK = 4096  # rows: enough to repay the calls, and few enough to bound the memory
+BLOCK = 2048  # rows: enough to repay the calls, and few enough to stay in the processor's cache
 
 # Once it has freed one array this large, glibc reuses smaller ones instead of handing them back
 # to the system and faulting them in again, which can take longer than the arithmetic.
@@ -27,44 +27,34 @@ def apply(f: Map, x: Array) -> Pair:
     return both[:, :-1], both[:, -1]
 
 
+def each(f: Function, tree: Tree) -> Tree:
+    """f of every array, in the order of `autograd.misc.flatten`."""
+    if isinstance(tree, dict):
+        return {key: each(f, tree[key]) for key in sorted(tree)}
+    return type(tree)([each(f, a) for a in tree]) if isinstance(tree, list | tuple) else f(tree)
+
+
 def cast(params: Tree, dtype: type) -> Tree:
     """A copy of nested arrays in another precision. float32 is up to twice as quick as float64."""
-    if isinstance(params, np.ndarray):
-        return params.astype(dtype, order="C")
-    return type(params)([cast(part, dtype) for part in params])
+    return each(lambda a: a.astype(dtype, order="C"), params)
 
 
 @primitive
-def view(theta: Array, where: slice, shape: tuple[int, ...]) -> Array:
-    """One array of the flat parameter vector, in one traced operation."""
-    return theta[where].reshape(shape)
+def take(theta: Array, places: Array) -> Array:
+    """theta[places], where no place comes twice. So its gradient can be added in place."""
+    return theta[places]
 
 
-def view_vjp(_: Array, theta: Array, where: slice, shape: Any) -> Callable[[Array], Any]:
-    def add_in_place(g: Array, total: Array) -> Array:
-        total[where] += g.ravel()
-        return total
-
-    return lambda g: SparseObject(vspace(theta), lambda total: add_in_place(g, total))
+def add_at(places: Array, g: Array, total: Array) -> Array:
+    total[places] += g
+    return total
 
 
-defvjp(view, view_vjp)
+defvjp(take, lambda _, theta, at: lambda g: SparseObject(vspace(theta), partial(add_at, at, g)))
 
 
-def unflattener(params: Tree) -> Callable[[Array], Any]:
+def unflattener(params: Tree) -> Tree:
     """The inverse of `autograd.misc.flatten`, whose own costs more than a small gradient."""
-    end = 0
-
-    def plan(part: Any) -> Callable[[Array], Any]:
-        nonlocal end
-        if isinstance(part, dict):
-            named = {key: plan(part[key]) for key in sorted(part)}
-            return lambda theta: {key: f(theta) for key, f in named.items()}
-        if isinstance(part, list | tuple):
-            parts = [plan(item) for item in part]
-            return lambda theta: type(part)([f(theta) for f in parts])
-        where, shape = slice(end, end + np.size(part)), np.shape(part)
-        end = where.stop
-        return lambda theta: view(theta, where, shape)
-
-    return plan(params)
+    numbers = count()
+    places = each(lambda a: np.fromiter(numbers, int, np.size(a)).reshape(np.shape(a)), params)
+    return lambda theta: each(partial(take, theta), places)

@@ -1,61 +1,48 @@
 """A reader's table, made ready for training."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from ..arrays import Array, Flow
+from ..arrays import Array, Data, Tree
 from ..guards import require_count, widths
-from . import recipe
-from .inputs import training_table
-from .speed import apply
+from . import inputs, recipe, speed
 from .whitening import long_tailed_whitening
 
 
-class Table(NamedTuple):
-    rows: Array  # whitened, in float32
-    held_out: Array  # likewise
-    whitening: Flow
-    log_det: float  # of the whitening, on average
-    geometry: Array  # whitened rows times this have the data's own shape
-    n: int  # distinct rows
-    detail: float  # 1 / bandwidth by Scott's rule: 5 for a large 2-D toy, 1 for a wide table
+class Table:
+    """Blur repeated values, whiten, and hold out a share of the distinct rows."""
 
-    @property
-    def luck(self) -> float:
-        """A gain in the held-out loss that may be chance: less than 1, summed over its rows."""
-        return 1 / max(len(self.held_out), 1)
+    def __init__(self, data: Data, validation: float, rng: np.random.Generator) -> None:
+        if not 0 <= validation < 1:
+            raise ValueError(f"validation is {validation}: give a share, from 0 to below 1")
+        x, self.columns = inputs.training_table(data), inputs.column_names(data)
+        gaps = np.array([spacing(column) for column in x.T])
+        original = originals(x, rng) if gaps.all() else np.arange(len(x))
+        n, d = int(original.max()) + 1, x.shape[1]
+        count = min(np.ceil(validation * n), recipe.MOST_HELD_OUT)
+        if validation and (len(x) < 20 or count == n):
+            raise ValueError(f"too few rows ({n}) to hold some out: give 20, or pass validation=0")
+        held_out = rng.permutation(n)[original] < count  # the copies of a row stay on one side
 
-    def settings(self, depth: int, hidden: Any, batch_size: Any, lr: Any) -> tuple[Any, int, float]:
-        """The reader's hidden widths, batch size and learning rate, or else the recipe's."""
-        hidden = [recipe.WIDTH + self.rows.shape[1]] * depth if hidden is None else hidden
-        batch_size = round(recipe.BATCH * max(self.detail, 2)) if batch_size is None else batch_size
+        x += recipe.VALUE_BLUR * gaps * rng.normal(size=x.shape)
+        self.whitening, root = long_tailed_whitening(x)
+        y, log_det = speed.apply(self.whitening[1], x)
+        self.rows, self.held_out = speed.cast([y[~held_out], y[held_out]], np.float32)
+        self.dim, self.log_det = d, float(log_det.mean())
+
+        # Whitening hides the direction that parts clusters among d others. The networks get it
+        # back: whitened rows times `geometry` have nearly the data's own shape.
+        shape = root / np.linalg.norm(root, 2)
+        self.geometry = (shape + recipe.RIDGE * (np.eye(d) - shape)).astype(np.float32)
+        self.n = min(n, recipe.MANY_ROWS) if validation else recipe.MANY_ROWS  # sharp, to memorise
+        self.detail = self.n ** (1 / (max(d, 2) + 4))  # 5 for a large 2-D toy, 1 for a wide table
+        self.luck = 1 / max(len(self.held_out), 1)  # a gain of 1, summed over the held-out rows
+
+    def settings(self, hidden: Data, batch_size: Data, lr: Data, depth: int, more: float) -> Tree:
+        """The reader's widths, batch and rate, or the recipe's: `more` rows, and fewer units."""
+        hidden = [round(recipe.WIDTH / more) + self.dim] * depth if hidden is None else hidden
+        batch_size = round(recipe.BATCH * more) if batch_size is None else batch_size
         lr = recipe.LR * self.detail if lr is None else lr
         return widths(hidden, "hidden"), require_count(batch_size, "batch_size"), lr
-
-
-def prepare(data: Any, validation: float, rng: np.random.Generator) -> Table:
-    """Blur repeated values, whiten, and hold out a share of the distinct rows."""
-    if not 0 <= validation < 1:
-        raise ValueError(f"validation is {validation}: give a share, from 0 to below 1")
-    x = training_table(data)
-    gaps = np.array([spacing(column) for column in x.T])
-    d, original = x.shape[1], originals(x, rng) if gaps.all() else np.arange(len(x))
-    n = int(original.max()) + 1
-    count = min(np.ceil(validation * n), recipe.MOST_HELD_OUT)
-    if validation and (len(x) < 20 or count == n):
-        raise ValueError(f"too few rows ({n}) to hold some out: give 20, or overfit: validation=0")
-    held_out = rng.permutation(n)[original] < count  # the copies of a row stay on one side
-
-    x += recipe.VALUE_BLUR * gaps * rng.normal(size=x.shape)
-    whitening, root = long_tailed_whitening(x)
-    y, log_det = apply(whitening[1], x)
-    # Whitening hides the direction that parts clusters among d others. The networks get it back.
-    geometry = root / np.linalg.norm(root, 2) * (1 - recipe.RIDGE) + recipe.RIDGE * np.eye(d)
-    y, geometry = y.astype(np.float32), geometry.astype(np.float32)
-    n = min(n, recipe.MANY_ROWS) if validation else recipe.MANY_ROWS  # to memorise, be sharp
-    detail = n ** (1 / (max(d, 2) + 4))
-    return Table(y[~held_out], y[held_out], whitening, float(log_det.mean()), geometry, n, detail)
 
 
 def spacing(column: Array) -> float:

@@ -1,25 +1,22 @@
 """Fixed flows that bring a table as near to N(0, I) as closed forms can, before any training."""
 
 from functools import partial
-from itertools import product
 
 import numpy as np
 
 from ..arrays import Array, Flow, Map, Pair
 from ..formulas.change_of_variables import stack
-from . import recipe
-from .speed import apply
+from . import recipe, speed
 
 
-def affine(before: Array | float, A: Array, after: Array | float, log_det: float, x: Array) -> Pair:
+def move(before: Array | float, A: Array, after: Array | float, log_det: float, x: Array) -> Pair:
     return (x - before) @ A.astype(x.dtype, copy=False) + after, np.full(len(x), log_det, x.dtype)
 
 
-def linear(A: Array) -> Flow:
-    """x = z A."""
-    log_det = np.linalg.slogdet(A.astype(float))[1]
-    inverse = np.linalg.inv(A.astype(float))
-    return partial(affine, 0, A, 0, log_det), partial(affine, 0, inverse, 0, -log_det)
+def affine(A: Array, b: Array | float = 0) -> Flow:
+    """x = z A + b."""
+    log_det, inverse = np.linalg.slogdet(A.astype(float))[1], np.linalg.inv(A.astype(float))
+    return partial(move, 0, A, b, log_det), partial(move, b, inverse, 0, -log_det)
 
 
 def whitening(x: Array) -> tuple[Flow, Array]:
@@ -29,9 +26,8 @@ def whitening(x: Array) -> tuple[Flow, Array]:
     """
     mean, std = x.mean(axis=0), x.std(axis=0)
     _, s, V = np.linalg.svd((x - mean) / (std * np.sqrt(len(x))), full_matrices=False)
-    root, log_det = V.T * s @ V, np.log(s * std).sum()
-    to_noise = partial(affine, mean, V.T / s @ V / std[:, None], 0, -log_det)
-    return (partial(affine, 0, root * std, mean, log_det), to_noise), root
+    root = V.T * s @ V
+    return affine(root * std, mean), root
 
 
 def draw_in(m: Array | float, s: Array | float, x: Array) -> Pair:
@@ -40,8 +36,7 @@ def draw_in(m: Array | float, s: Array | float, x: Array) -> Pair:
 
 
 def let_out(m: Array | float, s: Array | float, y: Array) -> Pair:
-    x = m + s * np.sinh(y / s)
-    return x, -draw_in(m, s, x)[1]
+    return m + s * np.sinh(y / s), np.log(np.cosh(y / s)).sum(axis=-1)
 
 
 def radially(f: Map, x: Array) -> Pair:
@@ -57,9 +52,9 @@ def column_tail(x: Array, price: float) -> tuple[float, float]:
     Coming back, sinh throws points far out. So a bend is allowed only if it leaves that Gaussian's
     1% and 99% quantiles nearer the column's than they were.
     """
-    x = np.quantile(x, np.linspace(0, 1, min(len(x), recipe.MANY_ROWS)))
+    x = np.sort(x)[np.linspace(0, len(x) - 1, min(len(x), recipe.MANY_ROWS), dtype=int)]
     low, left, middle, right, high = np.quantile(x, np.linspace(0, 1, 5))
-    grid = product([low, middle, high], np.logspace(-3, 1, 9) * (right - left))
+    grid = [(m, s * (right - left)) for m in (low, middle, high) for s in np.logspace(-3, 1, 9)]
     no_bend = middle, 1e30 * (high - low)
     m, s = np.transpose([no_bend, *grid])[..., None, None]
     y, log_det = draw_in(m, s, x[:, None])
@@ -86,6 +81,6 @@ def long_tailed_whitening(x: Array) -> tuple[Flow, Array]:
     by_row: list[Flow] = [(out, back), white]
     candidates = [(white, root, 0.0)]
     for bend in [by_column], by_row:
-        after, bent_root = whitening(apply(stack(bend)[1], x)[0])
+        after, bent_root = whitening(speed.apply(stack(bend)[1], x)[0])
         candidates.append((stack([after, *bend]), root if bend is by_row else bent_root, price))
-    return max(candidates, key=lambda c: apply(c[0][1], x)[1].mean() - c[2])[:2]
+    return max(candidates, key=lambda c: speed.apply(c[0][1], x)[1].mean() - c[2])[:2]
