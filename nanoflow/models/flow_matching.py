@@ -43,7 +43,7 @@ def fit_flow_matching(
     # A column of `waves` holds random frequencies for x and for t, then a phase.
     scales = [sharpness * np.sqrt(2 / d)] * d + [2 * np.pi, np.pi]
     waves = rng.normal(0, scales, (recipe.WAVES, d + 2)).T
-    params = init_mlp(rng, [sum(waves.shape), *hidden, d], np.hypot(1, sharpness), last_scale=0)
+    params = init_mlp(rng, [sum(waves.shape), *hidden, d], 2, last_scale=0)  # swish's slope is ½
     params, fixed = speed.cast([params, (table.geometry, waves)], np.float32)
 
     def loss(params: Params, rng: np.random.Generator, batch: Tree = None) -> float:
