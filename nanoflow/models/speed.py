@@ -8,7 +8,7 @@ from autograd.extend import SparseObject, defvjp, primitive, vspace
 
 from ..arrays import Array, Function, Map, Pair, Tree
 
-BLOCK = 2048  # rows: enough to repay the calls, and few enough to stay in the processor's cache
+BLOCK = 2000  # rows: enough to repay the calls. A power of 2 would crowd the processor's cache
 
 # Once it has freed one array this large, glibc reuses smaller ones instead of handing them back
 # to the system and faulting them in again, which can take longer than the arithmetic.
