@@ -140,17 +140,38 @@ assert settled[0] < waves[0] / 1.5
 # %%
 def late_batch(data, n, rng):
     x0, x1, s = plain_batch(data, n, rng)
-    return x0, x1, 1 - s**2
+    return x0, x1, 1 - s**1.5
 
 
-better = measure(wave_field, late_batch, settling_loop)
-assert better[0] < whitened[0] / 2 and better[1] < whitened[1]
+late = measure(wave_field, late_batch, settling_loop)
+assert late[0] < whitened[0] / 2
+
+# %% [markdown]
+# ## 5. Average the noise out of the target
+#
+# Many pairs $(x_0, x_1)$ pass through one $x_t$, and the network must find the mean of their
+# velocities. Tutorial 05 computes such means. So take the batch's own rows as the data, and regress
+# on their exact field $u$. On average that is the same target, with far less noise. The pair
+# $(x_t - t u,\; x_t + (1 - t) u)$ has that velocity and the same $x_t$, so the loss stays as it is.
+
+
+# %%
+def calm_batch(data, n, rng):
+    x0, x1, t = late_batch(data, n, rng)
+    t = nf.time_column(t, x0)
+    x_t, _ = nf.linear_path(x0, x1, t)
+    u = nf.marginal_velocity(x_t, t, x1)
+    return x_t - t * u, x_t + (1 - t) * u, t
+
+
+calm = measure(wave_field, calm_batch, settling_loop)
+assert calm[0] < late[0] / 1.3 and calm[1] < whitened[1]
 
 # %% [markdown]
 # The ring has gained, and the penguins have lost: a network that can draw fine detail draws each
 # bird.
 #
-# ## 5. Hold some rows out
+# ## 6. Hold some rows out
 #
 # So keep a fifth of the rows from training, and keep the weights that do best on those. Score them
 # on one fixed batch, so that two scores differ by the weights alone.
@@ -163,25 +184,34 @@ def watchful_loop(loss_on, params, draw, data, rng):
     return settling_loop(loss_on, params, draw, data, rng, held_out)
 
 
-watched = measure(wave_field, late_batch, watchful_loop)
-assert watched[1] > max(better[1], 0.3)
+watched = measure(wave_field, calm_batch, watchful_loop)
+assert watched[1] > max(calm[1], 0.3)
 
 # %% [markdown]
-# ## 6. Size it to the data
+# ## 7. Size it to the data
 #
 # `fit_flow_matching` is all of the above, in float32. It also asks how much detail $n$ rows in $d$
-# dimensions can show, about $n^{1/(d + 4)}$, and raises its frequencies, learning rate and batch
-# size in proportion.
+# dimensions can show, about $n^{1/(d + 4)}$, and raises its frequencies and learning rate in
+# proportion.
 
 # %%
 fitted = report(lambda data, x: nf.fit_flow_matching(data, rng=0, verbose=False).log_prob(x))
 assert fitted[0] < plain[0] / 5 and fitted[1] > 0.6
 
-names = ["the loop", "whiten", "waves", "settle", "late times", "hold out", "the fit"]
-kl, gain = np.array([plain, whitened, waves, settled, better, watched, fitted]).T
+names = [
+    "the loop",
+    "whiten",
+    "waves",
+    "settle",
+    "late times",
+    "calm target",
+    "hold out",
+    "the fit",
+]
+kl, gain = np.array([plain, whitened, waves, settled, late, calm, watched, fitted]).T
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 3), sharey=True, layout="constrained")
 left.barh(names, kl, color=plots.BLUE)
-left.set(xlabel="KL on the ring (lower is better)", ylim=(6.5, -0.5))
+left.set(xlabel="KL on the ring (lower is better)", ylim=(7.5, -0.5))
 right.barh(names, gain, color=plots.ORANGE)
 right.axvline(0, color="black")
 right.set(xlabel="nats over the Gaussian on the penguins", xlim=(-0.5, 1.2))
@@ -200,7 +230,7 @@ plt.show()
 # - The copies of a row stay on one side of the split, or the held-out rows would reward memorising.
 # - Repeated values get a little blur, or the best density would be a spike (tutorial 08).
 # - Couplings train under a blur that fades, since mass can shift between clusters only while they
-#   overlap. The fewer the rows, the tighter their bound on $\log \beta$: hard squeezes leave holes.
+#   overlap. The fewer the rows, the more of it stays, to fill the holes between them.
 #
 # `nanoflow/models/recipe.py` names every number, and the benchmark page says what each ingredient
 # buys.

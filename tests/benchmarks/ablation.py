@@ -6,6 +6,7 @@ Name ingredients as arguments to run only those.
 
 import inspect
 import sys
+import textwrap
 import time
 from multiprocessing import Pool
 
@@ -18,7 +19,8 @@ import nanoflow as nf
 from nanoflow.models import coupling, flow_matching, speed, table, training, whitening
 
 FM, NVP, train = nf.fit_flow_matching, nf.fit_realnvp, training.train
-prepare, tails = table.prepare, whitening.long_tailed_whitening
+prepare, tails = table.Table.__init__, whitening.long_tailed_whitening
+descend = training.descend
 velocity, batch = flow_matching.learned_velocity, flow_matching.draw_batch
 
 # The ingredient, a fit and a table on which it should matter, and the edit that removes it.
@@ -28,22 +30,31 @@ ABLATIONS = [
     ("the data's geometry", FM, "two clusters", prepare, "recipe.RIDGE", "1"),
     ("copies on one side", FM, "penguins, resampled", prepare, "gaps.all()", "False"),
     ("blur of repeated values", FM, "ratings", prepare, "recipe.VALUE_BLUR", "1e-9"),
-    ("settings by detail", FM, "spiral", prepare, "n ** (1 / (max(d, 2) + 4))", "2"),
+    ("settings by detail", FM, "spiral", prepare, "self.n ** (1 / (max(d, 2) + 4))", "2"),
     ("keeping the best weights", NVP, "two clusters", train, "if not held_out or", "if True or"),
     ("stopping early", FM, "Gaussian, each row twice", train, "recipe.PATIENCE", "1"),
-    ("ties go to later weights", FM, "ring", training.as_good_as_any, "recipe.TIE", "0"),
-    ("warm-up", NVP, "spiral", train, "recipe.WARM_UP", "1e-9"),
-    ("a falling rate", FM, "spiral", train, "recipe.DECAY", "0"),
-    ("clipping", NVP, "narrow clusters", train, "max(length, 1)", "1"),
-    ("averaged weights", NVP, "two clusters", train, "min(every, (1 + step) / 2)", "1"),
+    ("ties go to later weights", FM, "spiral", train, "recipe.TIE", "0"),
+    ("warm-up", NVP, "spiral", descend, "recipe.WARM_UP", "1e-9"),
+    ("a falling rate", FM, "spiral", descend, "1 - (step - 1) / end", "1"),
+    ("clipping", NVP, "ring", descend, "max(length, 1)", "1"),
+    ("averaged weights", NVP, "two clusters", descend, "min(every, (1 + step) / 2)", "1"),
     ("starting as a Gaussian", FM, "two clusters", velocity, "(2 * t - 1)", "0"),
     ("waves", FM, "spiral", velocity, "recipe.WAVE_HEIGHT", "0"),
+    ("x scaled by its share", FM, "ring", velocity, "t / v**0.5 * x", "x"),
+    ("the batch's exact field", FM, "ring", batch, "u = np", "return x0, x1, t; u = np"),
+    ("the slowed clock", FM, "ring", flow_matching.slowed, "return", "return field(x, s);"),
     ("training times near 1", FM, "spiral", batch, "recipe.LATE_TIMES", "1"),
-    ("a fading blur", NVP, "two clusters", coupling.blurred, "next(blurs)", "0"),
+    (
+        "a fading blur",
+        NVP,
+        "two clusters",
+        coupling.blurred_batches,
+        "first, last, count",
+        "1e-9, 1e-9, count",
+    ),
     ("`bump`, not tanh", NVP, "spiral", coupling.bump, "a / (1 + np.square(a))", "np.tanh(a)"),
-    ("the bound on log β", NVP, "iris", NVP, "recipe.STRETCH * table.detail", "1"),
     ("float32", FM, "ring", speed.cast, "astype(dtype", "astype(float"),
-    ("flat views", NVP, "iris", train, "unflattener(params)", "flatten(params)[1]"),
+    ("flat views", NVP, "iris", train, "speed.unflattener(params)", "flatten(params)[1]"),
 ]
 
 
@@ -53,7 +64,7 @@ def run(job):
     if edit:
         f, old, new = inspect.unwrap(edit[0]), *edit[1:]
         assert old in inspect.getsource(f), f"{old} is no longer in {f.__name__}"
-        exec(inspect.getsource(f).replace(old, new), f.__globals__, edited := {})
+        exec(textwrap.dedent(inspect.getsource(f)).replace(old, new), f.__globals__, edited := {})
         f.__code__ = inspect.unwrap(edited[f.__name__]).__code__
     results = []
     for seed in SEEDS:

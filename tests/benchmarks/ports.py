@@ -4,13 +4,19 @@ They leave out the held-out checks, the averaged weights and the search for long
 a little less work than the fits.
 """
 
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import torch
-from recipes import batch, cfm_loss, network, normal_log_prob, optimise, tensor
+from recipes import batch, network, normal_log_prob, optimise, tensor
 from torch import nn
 
+# The numbers alone: importing them through the package would add nanoflow's import to the port's.
+recipe = SimpleNamespace(**runpy.run_path(Path(__file__).parents[2] / "nanoflow/models/recipe.py"))
 DETAIL = 20_000 ** (1 / 6)
-WIDTH, SHARPNESS, LR, BATCH, ODE_STEPS = 46, DETAIL / 2, 0.005 * DETAIL, round(256 * DETAIL), 11
+SHARPNESS, LR, ODE_STEPS = recipe.SHARPNESS * DETAIL, recipe.LR * DETAIL, 16
 
 
 class Bump(nn.Module):
@@ -28,9 +34,14 @@ class WaveField(nn.Module):
         self.register_buffer("waves", tensor(waves))
 
     def forward(self, x, t):
-        inputs = torch.cat([x @ self.geometry, t.expand(len(x), 1), x.new_ones(len(x), 1)], 1)
-        out = self.net(torch.cat([inputs, 0.3 * (inputs @ self.waves).sin()], 1))
-        return (2 * t - 1) / ((1 - t) ** 2 + t**2) * x + out @ self.geometry
+        v, ones = (1 - t) ** 2 + t**2, x.new_ones(len(x), 1)
+        inputs = torch.cat([t / v**0.5 * x @ self.geometry, t * ones, ones], 1)
+        out = self.net(torch.cat([inputs, recipe.WAVE_HEIGHT * (inputs @ self.waves).sin()], 1))
+        return (2 * t - 1) / v * x + out @ self.geometry
+
+
+def slowed(field):
+    return lambda x, s: 2 * (1 - s) * field(x, 1 - (1 - s) ** 2)
 
 
 def weights(sizes, scale):
@@ -47,7 +58,7 @@ def whiten(data, test):
 
 
 def schedule(done):
-    return min((done + 0.001) / 0.05, (1 - done) ** 1.5)
+    return min((done + 0.001) / recipe.WARM_UP, 1 - done)
 
 
 def rk4(f, x, t, h):
@@ -61,22 +72,25 @@ def rk4(f, x, t, h):
 
 def flow_matching(data, test, samples):
     y, y_test, log_det, geometry = whiten(data, test)
-    waves = torch.randn(4, 2 * WIDTH) * tensor([[SHARPNESS], [SHARPNESS], [2 * np.pi], [np.pi]])
-    params = weights([4 + 2 * WIDTH, WIDTH, WIDTH, WIDTH, 2], float(np.hypot(1, SHARPNESS)))
-    field = WaveField(params, geometry, waves)
+    waves = torch.randn(4, recipe.WAVES) * tensor([[SHARPNESS], [SHARPNESS], [2 * np.pi], [np.pi]])
+    params = weights([4 + recipe.WAVES, *[recipe.WIDTH + 2] * recipe.DEPTH, 2], 2)
+    field, size = WaveField(params, geometry, waves), recipe.BATCH
 
     def loss(_):
-        t = 1 - ((torch.arange(BATCH) + torch.rand(1))[:, None] / BATCH) ** 2
-        x0, x1 = torch.randn(BATCH, 2), batch(y, BATCH)
-        return cfm_loss(field, x0, x1, t)
+        t = 1 - ((torch.arange(size) + torch.rand(1))[:, None] / size) ** recipe.LATE_TIMES
+        c = batch(y, size)
+        x, v = (1 - t) * torch.randn(size, 2) + t * c, (1 - t) ** 2 + 1.2e-7 * t**2
+        m = ((t * x / v) @ c.T - t**2 / (2 * v) * c.square().sum(1)).softmax(1) @ c
+        u = m + (1.2e-7 * t - (1 - t)) / v * (x - t * m)
+        return (field(x, t) - u).square().sum(1).mean()
 
     def with_divergence(state, t):
-        u = field(x := state[:, :2].detach().requires_grad_(), t)
+        u = slowed(field)(x := state[:, :2].detach().requires_grad_(), t)
         rows = (torch.autograd.grad(u[:, i].sum(), x, retain_graph=True)[0][:, i] for i in (0, 1))
         return torch.column_stack([u.detach(), sum(rows)])
 
-    optimise(field, loss, 1100, LR, schedule, clip=True)
-    rk4(field.requires_grad_(False), torch.randn(samples, 2), tensor(0), 1 / ODE_STEPS)
+    optimise(field, loss, recipe.FIELD_STEPS, LR, schedule, clip=True)
+    rk4(slowed(field.requires_grad_(False)), torch.randn(samples, 2), tensor(0), 1 / ODE_STEPS)
     end = rk4(with_divergence, nn.functional.pad(y_test, (0, 1)), tensor(1), -1 / ODE_STEPS)
     return (normal_log_prob(end[:, :2]) + end[:, 2]).numpy() + log_det
 
@@ -85,12 +99,13 @@ def realnvp(data, test, samples):
     y, y_test, log_det, geometry = whiten(data, test)
     G = tensor(geometry)
     inverse, (widths, axes) = G.inverse(), torch.linalg.eigh(G)
-    sizes = [1, WIDTH, 2]
-    nets = nn.ModuleList(network(sizes, Bump, weights(sizes, SHARPNESS)) for _ in range(16))
+    layers, size = round(recipe.LAYERS * DETAIL**0.5), round(recipe.BATCH * DETAIL**0.25)
+    sizes = [1, round(recipe.WIDTH / DETAIL**0.25) + 2, 2]
+    nets = nn.ModuleList(network(sizes, Bump, weights(sizes, SHARPNESS)) for _ in range(layers))
 
     def conditioner(net, a):
         s, gamma = net(a).chunk(2, 1)
-        return DETAIL / 6 * s.tanh(), gamma
+        return s.tanh(), gamma
 
     def log_prob(x):
         (a, b), total = (x @ G).chunk(2, 1), 0
@@ -100,11 +115,11 @@ def realnvp(data, test, samples):
         return normal_log_prob(torch.cat([a, b], 1) @ inverse) + total
 
     def loss(done):
-        blur = 0.4 * (5 / 20_000 / 0.4) ** done
-        x = batch(y, BATCH) @ axes * widths + blur * torch.randn(BATCH, 2)
+        blur = (recipe.FIRST_BLUR / DETAIL**0.5) ** (1 - done) * (recipe.LAST_BLUR / 20_000) ** done
+        x = batch(y, size) @ axes * widths + blur * torch.randn(size, 2)
         return -log_prob(x / (widths**2 + blur**2).sqrt() @ axes.T).mean()
 
-    optimise(nets, loss, 450, LR, schedule, clip=True)
+    optimise(nets, loss, recipe.COUPLING_STEPS, LR, schedule, clip=True)
     with torch.no_grad():
         a, b = (torch.randn(samples, 2) @ G).chunk(2, 1)
         for net in reversed(nets):

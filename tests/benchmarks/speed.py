@@ -31,8 +31,8 @@ def race(work, ours, theirs, per=1):
 
 def flow_matching(d, sample_sizes, query_sizes):
     model = nf.fit_flow_matching(DATA[d], 0, 300, verbose=False)
-    single, double = (ports.WaveField(model.params, *model.fixed) for _ in range(2))
-    double.double()
+    single = ports.slowed(ports.WaveField(model.params, *model.fixed))
+    double = ports.slowed(ports.WaveField(model.params, *model.fixed).double())
     x, y = DATA[d][:5], tensor(model.whiten(DATA[d][:5]), torch.float64)
     same = recipes.ode_log_prob(double, y, 32) + model.whitening[1](x)[1]
     assert np.allclose(same, model.log_prob(x, steps=32), atol=0.02), "not the same network"
@@ -189,6 +189,7 @@ def races():
         training_step(d, size)
     for d, t in [(2, 0.1), (2, 0.95), (64, 0.1), (64, 0.95)]:
         exact_field(2000, 20_000, d, t, everything=(d, t) == (2, 0.1))
+    exact_field(500, 100_000, 64, 0.5)
     exact_field(100, 300, 2, 0.5)
     jacobians(1000, 2)
     jacobians(100, 64)

@@ -1,6 +1,5 @@
-"""Time the jobs of jobs.py. Arguments name the toys, and how long the peers may run."""
+"""Time the jobs of jobs.py. Arguments name the toys."""
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,12 @@ FAMILIES = [
     ("fit_flow_matching", "ported_flow_matching", "tuned"),
     ("fit_realnvp", "ported_realnvp", "normflows"),
 ]
+MULTIPLES = [2.5, 3.5, 5, 7, 10, 14, 20]  # of nanoflow's time, that a peer may be given
 
 
 def run(job, toy, seed=0, steps=0, threads=1):
-    """The job's KL and its time."""
-    data, test = toy.sample(20_000, 100 + seed), toy.sample(2000, 200 + seed)
+    """The job's KL and its time. Every job is scored on the same points."""
+    data, test = toy.sample(20_000, 100 + seed), toy.sample(2000, 200)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(file := Path(folder) / "data.npz", data, test)
         command = [sys.executable, Path(__file__).with_name("jobs.py"), job, file]
@@ -33,41 +33,40 @@ def run(job, toy, seed=0, steps=0, threads=1):
 def pace(peer, steps=400):
     """The peer's quicker number of threads, its fixed time, and its time for a step."""
     seconds, threads = min((run(peer, datasets.moons, 0, steps, k)[1], k) for k in (1, 2))
-    longer = run(peer, datasets.moons, 0, 3 * steps, threads)[1]
-    return threads, (3 * seconds - longer) / 2, (longer - seconds) / (2 * steps)
+    longer = run(peer, datasets.moons, 0, 6 * steps, threads)[1]
+    return threads, (6 * seconds - longer) / 5, (longer - seconds) / (5 * steps)
 
 
-def until_as_good(peer, toy, kl, limit, threads, fixed, each):
-    """Give the peer `limit` seconds. While it reaches the KL, halve its steps."""
-    steps = round((limit - fixed) / each)
-    best = run(peer, toy, 0, steps, threads)
-    while best[0] <= kl and (shorter := run(peer, toy, 0, steps // 2, threads))[0] <= kl:
-        best, steps = shorter, steps // 2
-    return *best, steps
+def bracket(peer, toy, kl, ours, threads, fixed, each):
+    """The peer's longest run that misses the KL, and its shortest that reaches it, by bisection."""
+    multiples, multiple, found = MULTIPLES, MULTIPLES[-1], {False: None, True: None}
+    while multiples:
+        result = run(peer, toy, 0, max(round((multiple * ours - fixed) / each), 1), threads)
+        found[reached := bool(result[0] <= kl)] = result
+        multiples = [m for m in multiples if (m < multiple if reached else m > multiple)]
+        multiple = multiples and multiples[len(multiples) // 2]
+    return found[False], found[True]
+
+
+def cell(result):
+    return f"KL {result[0]:.3f}, {duration(result[1])}" if result else ""
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("toys", nargs="*", default=["moons", "ring", "spiral"])
-    parser.add_argument("--limits", nargs=2, type=float, default=[20, 20], help="× our time")
-    args = parser.parse_args()
-    header("Toy", "Fit", "nanoflow", "Peer's recipe", "Speed-up", "Our recipe in torch", "Speed-up")
-    for (fit, port, peer), limit in zip(FAMILIES, args.limits, strict=True):
-        peer_pace, port_threads = pace(peer), None
-        for name in args.toys:
+    peers, ports = (
+        ["Peer, still behind", "Peer, as good", "Speed-up"],
+        ["Ours in torch", "Speed-up"],
+    )
+    header("Toy", "Fit", "nanoflow", *peers, *ports)
+    for fit, port, peer in FAMILIES:
+        peer_pace = pace(peer)
+        port_threads = min((1, 2), key=lambda k: run(port, datasets.moons, threads=k)[1])
+        for name in sys.argv[1:] or ["moons", "ring", "spiral"]:
             toy = getattr(datasets, name)
             kl, ours = np.median([run(fit, toy, seed) for seed in range(3)], axis=0)
-            ports = {
-                k: run(port, toy, threads=k) for k in ([port_threads] if port_threads else (1, 2))
-            }
-            port_threads, (port_kl, ported) = min(ports.items(), key=lambda item: item[1][1])
-            peer_kl, theirs, steps = until_as_good(peer, toy, kl, limit * ours, *peer_pace)
-            row(
-                name,
-                f"`{fit}`",
-                f"KL {kl:.3f}, {duration(ours)}",
-                f"KL {peer_kl:.3f}, {duration(theirs)}, {steps:,} steps",
-                f"{'over ' * bool(peer_kl > kl)}{theirs / ours:.1f}×",
-                f"KL {port_kl:.3f}, {duration(ported)}",
-                f"{ported / ours:.1f}×",
-            )
+            ported = run(port, toy, threads=port_threads)
+            behind, good = bracket(peer, toy, kl, ours, *peer_pace)
+            ratios = " to ".join(f"{r[1] / ours:.1f}×" for r in (behind, good) if r)
+            ratios = ratios if behind and good else f"{'over' if behind else 'under'} {ratios}"
+            cells = cell((kl, ours)), cell(behind), cell(good), ratios, cell(ported)
+            row(name, f"`{fit}`", *cells, f"{ported[1] / ours:.1f}×")

@@ -22,6 +22,12 @@ def test_the_learned_log_scale_is_smoothly_bounded_and_the_shift_is_not():
     assert_allclose(gamma.ravel(), [-1e3, 1e-3, 1e3])
 
 
+def test_a_conditioner_uses_the_activation_that_it_is_given():
+    params, z1 = [(np.ones((1, 2)), np.zeros(2)), (np.eye(2), np.zeros(2))], np.array([[3.0]])
+    assert_allclose(nf.mlp_conditioner(params)(z1)[1], np.tanh(3))
+    assert_allclose(nf.mlp_conditioner(params, np.square)(z1)[1], 9)
+
+
 def test_masks():
     masks = np.array(nf.alternating_masks(5, 3), dtype=int)
     assert masks.tolist() == [[1, 0, 1, 0, 1], [0, 1, 0, 1, 0], [1, 0, 1, 0, 1]]

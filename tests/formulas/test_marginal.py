@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from strategies import points, tables
 
 import nanoflow as nf
+from nanoflow.formulas.marginal import squared_distances
 
 EXACT = [nf.marginal_weights, nf.marginal_velocity, nf.marginal_log_prob]
 blurs = st.sampled_from([0, 0.3, 1.7])
@@ -23,6 +24,12 @@ def test_against_bayes_rule_one_component_at_a_time(x, data, t, s, sigma):
         expected = p / p.sum(), p @ (mean_x1 - mean_x0) / p.sum(), np.log(p.mean())
         for formula, answer in zip(EXACT, expected, strict=True):
             assert_allclose(formula(x, t, data, s, sigma)[i], answer, rtol=1e-9, atol=1e-12)
+
+
+@given(tables(4, 3), points(3), st.floats(0, 1))
+def test_squared_distances_are_those_of_each_pair(x, data, t):
+    pairs = np.sum((x[:, None] - t * data) ** 2, axis=2)
+    assert_allclose(squared_distances(x, np.full((4, 1), t), data), pairs, atol=1e-10)
 
 
 def test_one_data_point():

@@ -159,7 +159,7 @@ def test_realnvp_on_a_few_moons_makes_no_stray_samples(n):
     assert_allclose(new.std(axis=0), data.std(axis=0), rtol=0.25)
 
 
-def test_a_fit_waits_for_a_first_gain_that_comes_late():
-    rng = np.random.default_rng(1)  # the two clusters go unseen for some 400 steps
+def test_flow_matching_finds_two_clusters_in_64_dimensions():
+    rng = np.random.default_rng(1)
     x = rng.normal(rng.choice(rng.normal(0, 3, (2, 64)), 5200))
     assert gain_over_gaussian(nf.fit_flow_matching, x[:5000], x[5000:5040], rng=1)[0] > 1

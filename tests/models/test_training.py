@@ -78,12 +78,14 @@ def test_without_steps_it_goes_on_while_the_loss_falls(target):
     assert theta == pytest.approx(target, abs=1e-3) and (np.diff(history["step"]) > 0).all()
 
 
-def test_without_steps_a_noisy_likelihood_reaches_its_maximum_and_stops():
+@pytest.mark.parametrize("centre, most", [(5, 20_000), (40, 100_000)])
+def test_without_steps_a_noisy_likelihood_reaches_its_maximum_and_stops(centre, most):
     def nll(p, rng):
-        return np.mean((rng.normal(5, 2, 256) - p[0]) ** 2) / np.exp(2 * p[1]) / 2 + p[1]
+        return np.mean((rng.normal(centre, 2, 256) - p[0]) ** 2) / np.exp(2 * p[1]) / 2 + p[1]
 
     (mean, log_std), history = nf.train(nll, np.zeros(2), rng=0)
-    assert np.allclose([mean, np.exp(log_std)], [5, 2], atol=0.03) and history["step"][-1] < 20_000
+    assert np.allclose([mean, np.exp(log_std)], [centre, 2], atol=0.03)
+    assert history["step"][-1] < most
 
 
 def test_a_gradient_that_is_nan_where_the_loss_is_not_is_told_apart():
