@@ -10,7 +10,6 @@ HELD_OUT = 0.2  # of the distinct rows: with less, a small table cannot say when
 MOST_HELD_OUT = 2000  # rows, or draws from them: more would only slow each check
 VALUE_BLUR = 0.1  # of the gap between repeated values: no infinite spike, yet levels stay apart
 TAIL_RADIUS = 0.2  # where a whole row's asinh bends, as a share of the usual radius √d
-LUCK = 3  # chance gives an event of 3 nats one time in e³ = 20: less than that proves nothing
 RIDGE = 0.1  # the least that a network sees of any direction, so that thin ones still learn
 
 # Both families
@@ -38,3 +37,4 @@ COUPLING_STEPS = 340  # fewer, since each runs through every layer
 LAYERS = 7  # × √detail: depth unties fine shapes, but leaves holes between few rows
 FIRST_BLUR = 0.6  # ÷ √detail: mass can shift between clusters only while they overlap
 LAST_BLUR = 5  # ÷ n: the fewer the rows, the wider the holes that the blur must fill
+LUCK = 3  # nats, over all held-out rows: chance gains that much with probability e⁻³, or 5%

@@ -1,7 +1,6 @@
 """Fixed flows that bring a table as near to N(0, I) as closed forms can, before any training."""
 
 from functools import partial
-from statistics import NormalDist
 
 import numpy as np
 
@@ -50,8 +49,8 @@ def radially(f: Map, x: Array) -> Pair:
 def column_tail(x: Array, price: float) -> tuple[float, float]:
     """The (m, s) of the asinh under which a column is likeliest as a Gaussian.
 
-    Coming back, sinh throws points far out. If a bend is right, the column is all but sure to
-    reach past that Gaussian's LUCK / n quantiles. So they must span less than the column does.
+    Coming back, sinh throws points far out. So a bend is allowed only if it leaves that Gaussian's
+    1% and 99% quantiles nearer the column's than they were.
     """
     x = np.sort(x)[np.linspace(0, len(x) - 1, min(len(x), recipe.MANY_ROWS), dtype=int)]
     low, left, middle, right, high = np.quantile(x, np.linspace(0, 1, 5))
@@ -60,9 +59,9 @@ def column_tail(x: Array, price: float) -> tuple[float, float]:
     m, s = np.transpose([no_bend, *grid])[..., None, None]
     y, log_det = draw_in(m, s, x[:, None])
     mean, std = y.mean(axis=1, keepdims=True), y.std(axis=1, keepdims=True)
-    z = NormalDist().inv_cdf(recipe.LUCK / (len(x) + recipe.LUCK))
-    span = np.ptp(let_out(m, s, mean + std * [[z], [-z]])[0], axis=(1, 2))
-    nll = np.log(std.ravel()) - log_det.mean(axis=1) + np.where(span < high - low, price, np.inf)
+    ends, _ = let_out(m, s, mean + std * [[-2.326], [2.326]])  # a Gaussian's 1% and 99%
+    miss = np.abs(ends[..., 0] - np.quantile(x, [0.01, 0.99])).max(axis=1)
+    nll = np.log(std.ravel()) - log_det.mean(axis=1) + np.where(miss < miss[0], price, np.inf)
     best = np.argmin([np.log(x.std()), *nll[1:]])
     return m[best].item(), s[best].item()
 
