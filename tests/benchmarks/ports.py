@@ -41,7 +41,7 @@ class WaveField(nn.Module):
 
 
 def slowed(field):
-    return lambda x, s: 2 * (1 - s) * field(x, 1 - (1 - s) ** 2)
+    return lambda x, t: 2 * (1 - t) * field(x, 1 - (1 - t) ** 2)
 
 
 def weights(sizes, scale):

@@ -22,10 +22,13 @@ rng = np.random.default_rng(0)
 DATA = {2: datasets.moons.sample(20_000, rng), 64: datasets.digits() + rng.random((1797, 64))}
 
 
-def race(work, ours, theirs, per=1):
+def race(work, ours, theirs, per=1, turns=1):
     """Print one row. `theirs` maps names to peers, and the fastest one counts."""
-    mine = best_time(ours) / per
-    peer, name = min((best_torch_time(f) / per, name) for name, f in theirs.items())
+    mine, peers = np.inf, []
+    for _ in range(turns):
+        mine = min(mine, best_time(ours) / per)
+        peers += [(best_torch_time(f) / per, name) for name, f in theirs.items()]
+    peer, name = min(peers)
     row(work, duration(mine), f"{duration(peer)} ({name})", f"{peer / mine:.2f}×")
 
 
@@ -104,7 +107,7 @@ def exact_field(n, count, d, t, everything=False):
         jobs[nf.marginal_log_prob] = lambda: recipes.marginal(X, t, C).logsumexp(1)
     for f, job in jobs.items():
         work = f"`{f.__name__}`, {n:,} × {count:,} × {d}, t = {t}"
-        race(work, partial(f, x, t, data), {"torch": job})
+        race(work, partial(f, x, t, data), {"torch": job}, turns=2)  # these drift the most
 
 
 def jacobians(n, d):
@@ -121,7 +124,10 @@ def without_a_peer():
     log_p = partial(nf.marginal_log_prob, data=x[:1000], data_std=0.1)
     u = partial(nf.marginal_velocity, data=x[:1000], data_std=0.1)
     wide = nf.fit_realnvp(DATA[64], 0, 50, verbose=False)
+    quiet_fit = partial(nf.fit_realnvp, rng=0, verbose=False)
     for work, f in {
+        "`fit_realnvp`, the penguins": partial(quiet_fit, datasets.penguins()),
+        "`fit_realnvp`, the digits": partial(quiet_fit, DATA[64]),
         "`check_bijection`, a fitted RealNVP, d = 2": partial(
             nf.check_bijection, small.to_data, small.to_noise, 2
         ),
