@@ -31,4 +31,5 @@ from .models.model import Model, fit_gaussian
 from .models.training import train
 from .snippet import snippet
 
-__all__ = [name for name in dir() if not name.startswith("_")]  # so that help() lists them
+# So that help() lists them: every function and class above.
+__all__ = ["datasets", "plots", *(name for name, value in globals().items() if callable(value))]
