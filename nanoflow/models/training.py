@@ -86,7 +86,7 @@ def descend(loss: Callable, theta: Array, steps: int | None, lr: float) -> Itera
 
 
 def still_falling(losses: list[float]) -> bool:
-    """Whether the last 40% of the steps gained more than noise, and more than a last digit."""
+    """Whether the last half of the steps gained more than noise, and more than a last digit."""
     if len(losses) > 250_000:
         raise ValueError("the loss keeps falling: has it a minimum? Raise lr, or give steps")
     before, now = np.mean(losses[: len(losses) // 2][-100:]), np.mean(losses[-100:])
