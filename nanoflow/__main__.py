@@ -13,23 +13,19 @@ FITS: dict = {"flow matching": fit_flow_matching, "RealNVP": fit_realnvp, "NICE"
 FORMATS = [".png", ".pdf", ".svg"]
 
 
-def parse(argv: list[str] | None) -> tuple[str, int, Path]:
+def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("nanoflow", description=__doc__)
     parser.add_argument("data", nargs="?", default="moons", choices=[*TOYS, "penguins", "digits"])
     parser.add_argument("--seed", type=int, default=0, help="of the data and the fits; default: 0")
     parser.add_argument("--output", type=Path, help="the picture; default: nanoflow-DATA.png")
     args = parser.parse_args(argv)
-    file = args.output or Path(f"nanoflow-{args.data}.png")
+    name, file = args.data, args.output or Path(f"nanoflow-{args.data}.png")
     if args.seed < 0:
         parser.error("--seed must be 0 or more")
     if file.suffix.lower() not in FORMATS or file.is_dir() or not file.parent.is_dir():
         parser.error(f"--output {file}: name a .png, .pdf or .svg file in an existing folder")
-    return args.data, args.seed, file
 
-
-def main(argv: list[str] | None = None) -> None:
-    name, seed, file = parse(argv)
-    rng, source = np.random.default_rng(seed), getattr(datasets, name)
+    rng, source = np.random.default_rng(args.seed), getattr(datasets, name)
     table = source.sample(20_000, rng) if name in TOYS else source()
     if name == "digits":
         table += rng.random(table.shape)  # whole numbers have no density

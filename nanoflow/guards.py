@@ -58,8 +58,7 @@ def in_blocks(f: Callable[..., Array], x: Array, t: Array, data: Array, **others
 
 def in_float64(f: Callable[..., Any], x: Array, t: Time, **others: Any) -> Any:
     """Take finite differences in float64, and answer in the dtype of x."""
-    t = time_column(t, x.astype(float)) if np.ndim(t) else t
-    out = f(x=x.astype(float), t=t, **others)
+    out = f(x=x.astype(float), t=float_or_times(t, "t", x.astype(float)), **others)
     return tuple(a.astype(x.dtype) for a in out) if is_pair(out) else out.astype(x.dtype)
 
 

@@ -231,6 +231,9 @@ plt.show()
 # - Repeated values get a little blur, or the best density would be a spike (tutorial 08).
 # - Couplings train under a blur that fades, since mass can shift between clusters only while they
 #   overlap. The fewer the rows, the more of it stays, to fill the holes between them.
+# - A coupling moves points only along the axes, so the axes turn a little after every two layers.
+# - The likelihood hardly minds a few stray samples. Where they land far beyond a column's range,
+#   one last flow squeezes the space out there.
 #
 # `nanoflow/models/recipe.py` names every number, and the benchmark page says what each ingredient
 # buys.

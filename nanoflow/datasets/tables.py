@@ -9,9 +9,8 @@ from ..arrays import Array
 PENGUIN_COLUMNS = ("bill length (mm)", "bill depth (mm)", "flipper length (mm)", "body mass (g)")
 
 
-def read(name: str, columns: int | range, dtype: type) -> Array:
-    file = Path(__file__).parent / name
-    return np.loadtxt(file, dtype, delimiter=",", skiprows=1, usecols=columns)
+def read(name: str, cols: int | range, dtype: type) -> Array:
+    return np.loadtxt(Path(__file__).parent / name, dtype, delimiter=",", skiprows=1, usecols=cols)
 
 
 def penguins() -> Array:

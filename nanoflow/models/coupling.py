@@ -28,24 +28,23 @@ def fit_realnvp(
     """
     rng = np.random.default_rng(rng)
     table = Table(data, validation, rng)
-    d, sharpness, more = table.dim, recipe.SHARPNESS * table.detail, table.detail**0.5
-    hidden, batch_size, lr = table.settings(hidden, batch_size, lr, depth=1, more=more**0.5)
+    d, more = table.dim, table.detail**0.5
+    hidden, batch_size, lr = table.settings(hidden, batch_size, lr, depth=1, more=more)
     masks = coupling.alternating_masks(d, round(recipe.LAYERS * more) if layers is None else layers)
 
     # Zero last layers make every coupling the identity, so the fit starts as a Gaussian.
-    outputs = 1 if additive else 2
-    nets = [init_mlp(rng, [m.sum(), *hidden, outputs * (~m).sum()], sharpness, 0) for m in masks]
+    sizes = [[m.sum(), *hidden, (~m).sum() * (1 if additive else 2)] for m in masks]
+    nets = [init_mlp(rng, widths, recipe.SHARPNESS * table.detail, 0) for widths in sizes]
     params = speed.cast([np.zeros(d), *nets] if additive else nets, np.float32)
-    build = partial(nice if additive else realnvp, masks, whitening.affine(table.geometry))
+    build = partial(flows, masks, fixed_matrices(table.geometry, len(params)), additive)
     batches = blurred_batches(table, batch_size, require_count(steps, "steps") + 1, rng)
 
     def loss(params: Tree, rng: Rng = None, y: Array | None = None) -> float:
         return nll_loss(stack(build(params))[1], next(batches) if y is None else y) - table.log_det
 
     held_out = partial(loss, y=table.held_out) if validation else None
-    luck = recipe.LUCK * table.luck
-    params, history = train(loss, params, steps, lr, rng, held_out, luck, verbose)
-    return CouplingModel(table.whitening, d, table.columns, params, history, build)
+    trained = train(loss, params, steps, lr, rng, held_out, recipe.LUCK * table.luck, verbose)
+    return table.model(CouplingModel, *trained, build)
 
 
 def fit_nice(
@@ -59,9 +58,12 @@ def fit_nice(
 
 
 def blurred_batches(table: Table, size: int, count: int, rng: np.random.Generator) -> Data:
-    """Yield rows under a fading blur, round in the data's own geometry, and still of variance 1."""
+    """Yield rows under a fading blur, round in the data's own geometry, and still of variance 1.
+
+    It starts as wide as Scott's rule says, since mass shifts between clusters only if they overlap.
+    """
     widths, axes = np.linalg.eigh(table.geometry)
-    first, last = recipe.FIRST_BLUR / table.detail**0.5, recipe.LAST_BLUR / table.n
+    first, last = 1 / table.detail, recipe.LAST_BLUR * table.dim**0.5 / table.n
     for b in np.geomspace(first, last, count, dtype=np.float32):
         y, noise = rng.choice(table.rows, size), rng.standard_normal((size, table.dim), np.float32)
         yield (y @ axes * widths + b * noise) / np.hypot(widths, b) @ axes.T
@@ -72,17 +74,30 @@ def bump(a: Array) -> Array:
     return a / (1 + np.square(a))
 
 
-def realnvp(masks: list[Array], geometry: Flow, params: Tree) -> list[Flow]:
-    """A step into the data's geometry, the affine couplings, and a step back."""
-    conditioners = [coupling.mlp_conditioner(net, bump) for net in params]
-    return [geometry, *map(coupling.affine_coupling, masks, conditioners), geometry[::-1]]
+def fixed_matrices(geometry: Array, layers: int) -> list[Flow]:
+    """A step into the data's geometry, a turn of the axes, and a step back.
+
+    A coupling moves points only along the axes, so after every two couplings the axes turn.
+    They turn in d / 2 planes, by half a circle in all, and by at most 45° at a time.
+    The first step undoes every turn in advance, so that the fit still starts as a Gaussian.
+    """
+    d, a = len(geometry), min(np.pi / (layers / 2 * len(geometry) / 2), np.pi / 4)
+    turn = np.kron(np.eye(d), [[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]])[:d, :d]
+    first = geometry @ np.linalg.matrix_power(turn, -((layers - 1) // 2))
+    return [whitening.affine(first), whitening.affine(turn), whitening.affine(geometry)[::-1]]
 
 
-def nice(masks: list[Array], geometry: Flow, params: Tree) -> list[Flow]:
-    """Likewise, with one scaling and additive couplings."""
-    shifts = [partial(mlp, net, activation=bump) for net in params[1:]]
-    couplings = map(coupling.additive_coupling, masks, shifts)
-    return [geometry, coupling.diagonal_scaling(params[0]), *couplings, geometry[::-1]]
+def flows(masks: list[Array], matrices: list[Flow], additive: bool, params: Tree) -> list[Flow]:
+    """NICE's scaling and additive couplings, or RealNVP's affine ones, among the fixed matrices."""
+    if additive:
+        H = [partial(mlp, net, activation=bump) for net in params[1:]]
+        layers = [coupling.diagonal_scaling(params[0]), *map(coupling.additive_coupling, masks, H)]
+    else:
+        conditioners = [coupling.mlp_conditioner(net, bump) for net in params]
+        layers = [*map(coupling.affine_coupling, masks, conditioners)]
+    for k in range(len(layers) - 2, 0, -2):
+        layers.insert(k, matrices[1])
+    return [matrices[0], *layers, matrices[2]]
 
 
 class CouplingModel(Model):
@@ -90,7 +105,7 @@ class CouplingModel(Model):
 
     @property
     def layers(self) -> list[Flow]:
-        """The flows from the noise to the whitened data. The first and last are fixed matrices."""
+        """The flows from the noise to the whitened data. Some are fixed matrices."""
         return self.fixed(speed.cast(self.params, float))
 
     def _learned(self, dtype: type, steps: int, n: int) -> Flow:

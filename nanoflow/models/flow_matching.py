@@ -50,11 +50,11 @@ def fit_flow_matching(
         x0, x1, t = batch or draw_batch(table.rows, batch_size, rng)
         return cfm_loss(partial(learned_velocity, params, fixed), x0, x1, t)
 
-    one_batch = draw_batch(table.held_out, recipe.MOST_HELD_OUT, rng) if validation else None
+    one_batch = draw_batch(table.held_out, recipe.DRAWS, rng) if validation else None
     held_out = partial(loss, rng=rng, batch=one_batch) if validation else None
     params, history = train(loss, params, steps, lr, rng, held_out, table.luck, verbose)
     ode_steps = enough_steps(partial(learned_velocity, params, fixed), table.rows)
-    return FlowMatchingModel(table.whitening, d, table.columns, params, history, fixed, ode_steps)
+    return table.model(FlowMatchingModel, params, history, fixed, ode_steps)
 
 
 def learned_velocity(params: Params, fixed: Pair, x: Array, t: Time) -> Array:
@@ -97,10 +97,8 @@ def enough_steps(field: Field, y: Array) -> int:
     ladder = [round(2 ** (k / 2)) for k in range(4, 17)]  # 4, 6, 8, 11, …, 256
     y = y[:: len(y) // recipe.BATCH + 1]
     ends = (ode.integrate(partial(slowed, field), y, 1, 0, steps) for steps in ladder)
-    for steps, (coarse, fine) in zip(ladder, pairwise(ends), strict=False):
-        if np.linalg.norm(coarse - fine, axis=1).mean() < recipe.ODE_TOLERANCE:
-            return steps
-    return ladder[-1]
+    gaps = (np.linalg.norm(coarse - fine, axis=1).mean() for coarse, fine in pairwise(ends))
+    return ladder[next((k for k, gap in enumerate(gaps) if gap < recipe.ODE_TOLERANCE), -1)]
 
 
 class FlowMatchingModel(Model):

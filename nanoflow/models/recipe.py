@@ -7,10 +7,11 @@ that is how fine a structure the rows can show.
 # The table
 MANY_ROWS = 20_000  # more rows than this show no detail that so small a network can learn
 HELD_OUT = 0.2  # of the distinct rows: with less, a small table cannot say when to stop
-MOST_HELD_OUT = 2000  # rows, or draws from them: more would only slow each check
+DRAWS = 2000  # held-out rows at most, and samples that place the fence: more would only be slower
 VALUE_BLUR = 0.1  # of the gap between repeated values: no infinite spike, yet levels stay apart
 TAIL_RADIUS = 0.2  # where a whole row's asinh bends, as a share of the usual radius √d
 RIDGE = 0.1  # the least that a network sees of any direction, so that thin ones still learn
+STRAYS = 0.001  # of a column's samples, which the fence ignores: a few runaways must not set it
 
 # Both families
 WIDTH = 44  # hidden units, plus one for each column. Deep stacks trade some for a larger batch
@@ -33,8 +34,7 @@ LATE_TIMES = 1.5  # t = 1 − s^LATE_TIMES for a uniform s: the detail appears n
 ODE_TOLERANCE = 5e-4  # how far more RK4 steps may still move a point, in whitened units
 
 # Couplings
-COUPLING_STEPS = 340  # fewer, since each runs through every layer
+COUPLING_STEPS = 280  # fewer, since each runs through every layer
 LAYERS = 7  # × √detail: depth unties fine shapes, but leaves holes between few rows
-FIRST_BLUR = 0.6  # ÷ √detail: mass can shift between clusters only while they overlap
-LAST_BLUR = 5  # ÷ n: the fewer the rows, the wider the holes that the blur must fill
+LAST_BLUR = 3.5  # × √d ÷ n: few rows in many columns leave wide holes for the blur to fill
 LUCK = 3  # nats, over all held-out rows: chance gains that much with probability e⁻³, or 5%

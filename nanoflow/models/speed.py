@@ -1,10 +1,8 @@
 """Tricks for speed alone. None changes a result, and none is part of the method."""
 
-from functools import partial
 from itertools import count
 
 import numpy as np
-from autograd.extend import SparseObject, defvjp, primitive, vspace
 
 from ..arrays import Array, Function, Map, Pair, Tree
 
@@ -39,22 +37,8 @@ def cast(params: Tree, dtype: type) -> Tree:
     return each(lambda a: a.astype(dtype, order="C"), params)
 
 
-@primitive
-def take(theta: Array, places: Array) -> Array:
-    """theta[places], where no place comes twice. So its gradient can be added in place."""
-    return theta[places]
-
-
-def add_at(places: Array, g: Array, total: Array) -> Array:
-    total[places] += g
-    return total
-
-
-defvjp(take, lambda _, theta, at: lambda g: SparseObject(vspace(theta), partial(add_at, at, g)))
-
-
 def unflattener(params: Tree) -> Tree:
     """The inverse of `autograd.misc.flatten`, whose own costs more than a small gradient."""
     numbers = count()
     places = each(lambda a: np.fromiter(numbers, int, np.size(a)).reshape(np.shape(a)), params)
-    return lambda theta: each(partial(take, theta), places)
+    return lambda theta: each(lambda at: theta[at], places)

@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Array, Data, Tree
 from ..guards import require_count, widths
 from . import inputs, recipe, speed
-from .whitening import long_tailed_whitening
+from .whitening import fenced, long_tailed_whitening
 
 
 class Table:
@@ -18,8 +18,7 @@ class Table:
         gaps = np.array([spacing(column) for column in x.T])
         original = originals(x, rng) if gaps.all() else np.arange(len(x))
         n, d = int(original.max()) + 1, x.shape[1]
-        count = min(np.ceil(validation * n), recipe.MOST_HELD_OUT)
-        if validation and (len(x) < 20 or count == n):
+        if (count := min(np.ceil(validation * n), recipe.DRAWS)) and (len(x) < 20 or count == n):
             raise ValueError(f"too few rows ({n}) to hold some out: give 20, or pass validation=0")
         held_out = rng.permutation(n)[original] < count  # the copies of a row stay on one side
 
@@ -27,22 +26,29 @@ class Table:
         self.whitening, root = long_tailed_whitening(x)
         y, log_det = speed.apply(self.whitening[1], x)
         self.rows, self.held_out = speed.cast([y[~held_out], y[held_out]], np.float32)
-        self.dim, self.log_det = d, float(log_det.mean())
+        self.x, self.rng, self.dim, self.log_det = x, rng, d, float(log_det.mean())
 
         # Whitening hides the direction that parts clusters among d others. The networks get it
         # back: whitened rows times `geometry` have nearly the data's own shape.
         shape = root / np.linalg.norm(root, 2)
         self.geometry = (shape + recipe.RIDGE * (np.eye(d) - shape)).astype(np.float32)
-        self.n = min(n, recipe.MANY_ROWS) if validation else recipe.MANY_ROWS  # sharp, to memorise
-        self.detail = self.n ** (1 / (max(d, 2) + 4))  # 5 for a large 2-D toy, 1 for a wide table
+        n, power = min(n, recipe.MANY_ROWS), 1 / (max(d, 2) + 4)
+        self.n = n if validation else recipe.MANY_ROWS  # sharp, to memorise
+        self.detail, self.lr = self.n**power, recipe.LR * n**power  # detail is 5 for a large toy
         self.luck = 1 / max(len(self.held_out), 1)  # a gain of 1, summed over the held-out rows
 
     def settings(self, hidden: Data, batch_size: Data, lr: Data, depth: int, more: float) -> Tree:
         """The reader's widths, batch and rate, or the recipe's: `more` rows, and fewer units."""
-        hidden = [round(recipe.WIDTH / more) + self.dim] * depth if hidden is None else hidden
+        hidden = [round(recipe.WIDTH / more**0.5) + self.dim] * depth if hidden is None else hidden
         batch_size = round(recipe.BATCH * more) if batch_size is None else batch_size
-        lr = recipe.LR * self.detail if lr is None else lr
+        lr = self.lr if lr is None else lr
         return widths(hidden, "hidden"), require_count(batch_size, "batch_size"), lr
+
+    def model(self, family: Data, *learned: Tree) -> Data:
+        """A model in the table's units, with a fence where its samples would go too far."""
+        model = family(self.whitening, self.dim, self.columns, *learned)
+        model.whitening = fenced(self.whitening, self.x, model.sample(recipe.DRAWS, self.rng))
+        return model
 
 
 def spacing(column: Array) -> float:

@@ -1,4 +1,4 @@
-"""Fixed flows that bring a table as near to N(0, I) as closed forms can, before any training."""
+"""The flows between a table and its networks, which have closed forms and are never trained."""
 
 from functools import partial
 
@@ -55,15 +55,13 @@ def column_tail(x: Array, price: float) -> tuple[float, float]:
     x = np.sort(x)[np.linspace(0, len(x) - 1, min(len(x), recipe.MANY_ROWS), dtype=int)]
     low, left, middle, right, high = np.quantile(x, np.linspace(0, 1, 5))
     grid = [(m, s * (right - left)) for m in (low, middle, high) for s in np.logspace(-3, 1, 9)]
-    no_bend = middle, 1e30 * (high - low)
-    m, s = np.transpose([no_bend, *grid])[..., None, None]
+    m, s = np.transpose([(middle, 1e30 * (high - low)), *grid])[..., None, None]  # first, no bend
     y, log_det = draw_in(m, s, x[:, None])
     mean, std = y.mean(axis=1, keepdims=True), y.std(axis=1, keepdims=True)
     ends, _ = let_out(m, s, mean + std * [[-2.326], [2.326]])  # a Gaussian's 1% and 99%
     miss = np.abs(ends[..., 0] - np.quantile(x, [0.01, 0.99])).max(axis=1)
     nll = np.log(std.ravel()) - log_det.mean(axis=1) + np.where(miss < miss[0], price, np.inf)
-    best = np.argmin([np.log(x.std()), *nll[1:]])
-    return m[best].item(), s[best].item()
+    return m.flat[best := np.argmin([np.log(x.std()), *nll[1:]])], s.flat[best]
 
 
 def long_tailed_whitening(x: Array) -> tuple[Flow, Array]:
@@ -75,12 +73,31 @@ def long_tailed_whitening(x: Array) -> tuple[Flow, Array]:
     price = len(x) ** -0.5  # a bend must gain more than the sampling error of a mean NLL
     m, s = np.transpose([column_tail(column, price) for column in x.T])
     by_column: Flow = partial(let_out, m, s), partial(draw_in, m, s)
-    radius = recipe.TAIL_RADIUS * np.sqrt(x.shape[1])
+    (white, root), radius = whitening(x), recipe.TAIL_RADIUS * np.sqrt(x.shape[1])
     out, back = (partial(radially, partial(f, 0, radius)) for f in (let_out, draw_in))
-    white, root = whitening(x)
     by_row: list[Flow] = [(out, back), white]
     candidates = [(white, root, 0.0)]
     for bend in [by_column], by_row:
         after, bent_root = whitening(speed.apply(stack(bend)[1], x)[0])
         candidates.append((stack([after, *bend]), root if bend is by_row else bent_root, price))
     return max(candidates, key=lambda c: speed.apply(c[0][1], x)[1].mean() - c[2])[:2]
+
+
+def stretch(edges: Array, slopes: Array, x: Array) -> Pair:
+    """y = x between each column's two edges. Beyond either, y rises with that edge's slope."""
+    inside, slope = np.clip(x, *edges), np.select([x < edges[0], x > edges[1]], [*slopes], 1)
+    return inside + slope * (x - inside), np.log(slope).sum(axis=1)
+
+
+def fenced(flow: Flow, x: Array, samples: Array) -> Flow:
+    """Follow a flow with one that squeezes the space beyond x's range, if samples reach too far.
+
+    The likelihood hardly minds a few strays, and sinh magnifies them. They are pulled in to a true
+    tail's length, the span of the last √n values. But only where they overshoot by half the range:
+    a squeeze would break a tight link between columns, and a model that is so far off has none.
+    """
+    shares = (x, 0), (x, len(x) ** -0.5), (samples, 1 / len(x) + recipe.STRAYS)
+    edges, inner, reach = (np.quantile(a, [share, 1 - share], axis=0) for a, share in shares)
+    gross = (reach - edges) * [[-1], [1]] > np.ptp(x, axis=0) / 2
+    slopes = np.where(gross, (reach - edges) / (edges - inner), 1).clip(1)
+    return stack([flow, (partial(stretch, edges, 1 / slopes), partial(stretch, edges, slopes))])

@@ -1,7 +1,7 @@
 """nanoflow's recipes for a large 2-D toy, in plain PyTorch and float32.
 
-They leave out the held-out checks, the averaged weights and the search for long tails, and so do
-a little less work than the fits.
+They leave out the held-out checks, the averaged weights, the search for long tails and the fence,
+and so do a little less work than the fits.
 """
 
 import runpy
@@ -98,10 +98,14 @@ def flow_matching(data, test, samples):
 def realnvp(data, test, samples):
     y, y_test, log_det, geometry = whiten(data, test)
     G = tensor(geometry)
-    inverse, (widths, axes) = G.inverse(), torch.linalg.eigh(G)
-    layers, size = round(recipe.LAYERS * DETAIL**0.5), round(recipe.BATCH * DETAIL**0.25)
+    widths, axes = torch.linalg.eigh(G)
+    layers, size = round(recipe.LAYERS * DETAIL**0.5), round(recipe.BATCH * DETAIL**0.5)
     sizes = [1, round(recipe.WIDTH / DETAIL**0.25) + 2, 2]
     nets = nn.ModuleList(network(sizes, Bump, weights(sizes, SHARPNESS)) for _ in range(layers))
+    cos, sin = np.cos(2 * np.pi / layers), np.sin(2 * np.pi / layers)
+    turn = tensor([[cos, sin], [-sin, cos]])
+    first = G @ turn.T.matrix_power(layers // 2 - 1)
+    inverse, turns = first.inverse(), range(2, layers, 2)
 
     def conditioner(net, a):
         s, gamma = net(a).chunk(2, 1)
@@ -109,20 +113,24 @@ def realnvp(data, test, samples):
 
     def log_prob(x):
         (a, b), total = (x @ G).chunk(2, 1), 0
-        for net in nets:
+        for k, net in enumerate(nets):
+            if k in turns:
+                a, b = (torch.cat([a, b], 1) @ turn.T).chunk(2, 1)
             s, gamma = conditioner(net, a)
             a, b, total = (b - gamma) / s.exp(), a, total - s[:, 0]
         return normal_log_prob(torch.cat([a, b], 1) @ inverse) + total
 
     def loss(done):
-        blur = (recipe.FIRST_BLUR / DETAIL**0.5) ** (1 - done) * (recipe.LAST_BLUR / 20_000) ** done
+        blur = (1 / DETAIL) ** (1 - done) * (recipe.LAST_BLUR * 2**0.5 / 20_000) ** done
         x = batch(y, size) @ axes * widths + blur * torch.randn(size, 2)
         return -log_prob(x / (widths**2 + blur**2).sqrt() @ axes.T).mean()
 
     optimise(nets, loss, recipe.COUPLING_STEPS, LR, schedule, clip=True)
     with torch.no_grad():
-        a, b = (torch.randn(samples, 2) @ G).chunk(2, 1)
-        for net in reversed(nets):
+        a, b = (torch.randn(samples, 2) @ first).chunk(2, 1)
+        for k, net in enumerate(reversed(nets)):
+            if k in turns:
+                a, b = (torch.cat([a, b], 1) @ turn).chunk(2, 1)
             s, gamma = conditioner(net, b)
             a, b = b, a * s.exp() + gamma
         return log_prob(y_test).numpy() + log_det

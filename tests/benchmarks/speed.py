@@ -177,12 +177,16 @@ def default_realnvp():
     header("Fit to 20,000 moons", "Time", "KL")
     test = datasets.moons.sample(3000, 1)
     entropy = -datasets.moons.log_prob(test).mean()
-    model, seconds = timed(nf.fit_realnvp, DATA[2], 0, verbose=False)
-    row("`fit_realnvp`", duration(seconds), f"{-model.log_prob(test).mean() - entropy:.3f}")
     best_torch_time(partial(recipes.normflows_recipe, DATA[2], 50))
-    flow, seconds = timed(recipes.normflows_recipe, DATA[2])
-    kl = -flow.log_prob(tensor(test)).mean().item() - entropy
-    row("normflows' recipe, 4,000 steps", duration(seconds), f"{kl:.3f}")
+    ours, theirs = [], []
+    for seed in range(3):  # in turns, so that a drift slows both
+        model, seconds = timed(nf.fit_realnvp, DATA[2], seed, verbose=False)
+        ours.append((seconds, -model.log_prob(test).mean() - entropy))
+        flow, seconds = timed(recipes.normflows_recipe, DATA[2])
+        theirs.append((seconds, -flow.log_prob(tensor(test)).mean().item() - entropy))
+    for name, runs in [("`fit_realnvp`", ours), ("normflows' recipe, 4,000 steps", theirs)]:
+        seconds, kl = np.median(runs, axis=0)
+        row(name, duration(seconds), f"{kl:.3f}")
 
 
 def races():

@@ -60,6 +60,27 @@ def moons(rng, n, d):
     return datasets.moons.sample(n, rng)
 
 
+def patches():
+    """Rows of 3 × 3 pixels in the green channel."""
+    green = sk.load_sample_image("china.jpg")[..., 1]
+    return np.lib.stride_tricks.sliding_window_view(green, (3, 3))[::11, ::11].reshape(-1, 9)
+
+
+def rainfall(rng, n, d):
+    """Mostly near 0, and wet at the same times, up to a gauge's limit."""
+    wet = rng.normal(size=(n, 1)) + rng.normal(size=(n, d)) > 1
+    return rng.random((n, d)) + wet * 30 * rng.beta(1, 2, (n, d))
+
+
+def swiss_roll(rng, n, d):
+    return sk.make_swiss_roll(n, noise=0.7, random_state=rng.integers(99))[0]
+
+
+def ridge(rng, n, d):
+    z = rng.normal(size=(n, d))
+    return z + np.pad(z[:, :-1] ** 2, [(0, 0), (1, 0)])
+
+
 def with_a_code(x):
     x[0, 0] = -9999
     return x
@@ -82,8 +103,6 @@ TUNED_ON = {
     "two wide clusters": synthetic(clusters(2), 5000, 64),
     "four shapes": synthetic(own_shapes, 2000, 6),
     "Gaussian, each row twice": synthetic(gaussian, 200, 8, lambda x: np.vstack([x, x])),
-}
-UNSEEN = {
     "wine": real(lambda: sk.load_wine().data),
     "diabetes": real(lambda: sk.load_diabetes(scaled=False).data),
     "a photograph's colours": real(lambda: sk.load_sample_image("flower.jpg").reshape(-1, 3)[::55]),
@@ -92,6 +111,20 @@ UNSEEN = {
     "shares": synthetic(lambda rng, n, d: rng.dirichlet(np.ones(d + 1), n)[:, :d], 1500, 6),
     "five clusters": synthetic(clusters(5, 2), 2500, 10),
     "Gaussian": synthetic(gaussian, 120, 20),
+}
+UNSEEN = {
+    "a temple's colours": real(lambda: sk.load_sample_image("china.jpg").reshape(-1, 3)[::137]),
+    "patches of a photograph": real(patches),
+    "the digits' middle rows": real(lambda: datasets.digits()[:, 24:40]),
+    "Adelie penguins": real(lambda: datasets.penguins()[datasets.penguin_labels() == "Adelie"]),
+    "rainfall": synthetic(rainfall, 1200, 8),
+    "a swiss roll": synthetic(swiss_roll, 3000, 3),
+    "a curved ridge": synthetic(ridge, 800, 6),
+    "sorted uniforms": synthetic(lambda rng, n, d: np.sort(rng.random((n, d)), axis=1), 500, 5),
+    "Weibull": synthetic(lambda rng, n, d: rng.weibull(0.6, (n, d)), 150, 1),
+    "Laplace": synthetic(lambda rng, n, d: rng.laplace(size=(n, d)).cumsum(axis=1), 2000, 12),
+    "three clusters": synthetic(clusters(3), 1500, 24),
+    "uneven clusters": synthetic(own_shapes, 250, 3),
 }
 
 

@@ -221,3 +221,12 @@ def test_nice_is_additive_so_its_log_det_is_one_number():
     log_det = model.to_data(MOONS)[1]
     assert np.ptp(log_det) < 1e-12 and abs(log_det[0] - model.whitening[0](MOONS)[1][0]) > 0.01
     assert_allclose(nf.stack(model.layers)[0](MOONS)[0], model.whiten(model.to_data(MOONS)[0]))
+
+
+@pytest.mark.parametrize("fit", [nf.fit_realnvp, nf.fit_nice])
+@pytest.mark.parametrize("d, layers", [(2, 1), (2, 4), (3, 7), (4, 8)])
+def test_before_training_the_turns_of_the_axes_cancel(fit, d, layers):
+    rng = np.random.default_rng(d)
+    x = rng.normal(size=(50, d)) @ rng.normal(size=(d, d))
+    model = fit(x, 0, steps=1, lr=1e-12, layers=layers, verbose=False)
+    assert_allclose(np.column_stack(nf.stack(model.layers)[0](x)), np.c_[x, 0 * x[:, 0]], atol=1e-5)

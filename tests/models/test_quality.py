@@ -77,6 +77,27 @@ def test_real_tables(fit, penguins, digits):
         assert gain_over_gaussian(fit, np.delete(table, np.s_[::5], 0), table[::5])[0] > target
 
 
+@pytest.mark.parametrize("fit", FITS[:2])
+def test_columns_that_pile_up_at_one_end_throw_no_samples_far_past_the_other(fit):
+    rng = np.random.default_rng(3)
+    data = rng.random((1000, 12)) * np.where(rng.random((1000, 12)) < 0.15, 20, 1)
+    new = fit(data, rng=0, verbose=False).sample(4000, 0)
+    assert np.quantile(new, 0.99, axis=0).max() < 25 and np.mean(new.max(axis=1) > 40) < 0.01
+
+
+@pytest.mark.parametrize("draw", ["uniform", "exponential", "lognormal"])
+def test_a_column_that_nearly_sums_the_others_keeps_its_link_beyond_the_range_of_the_data(draw):
+    rng = np.random.default_rng(4)
+    x = getattr(rng, draw)(size=(5300, 3))
+    x = np.c_[x, rng.normal(x.sum(axis=1), 1e-3)]
+    assert gain_over_gaussian(nf.fit_realnvp, x[:300], x[300:])[0] > -0.5
+
+
+def test_realnvp_unwinds_the_spiral():
+    model, x = nf.fit_realnvp(datasets.spiral.sample(20_000, 0), 0), datasets.spiral.sample(3000, 1)
+    assert np.mean(datasets.spiral.log_prob(x) - model.log_prob(x)) < 0.27
+
+
 @pytest.mark.parametrize("fit", FITS)
 @pytest.mark.parametrize("n, d", [(100, 2), (100, 64), (400, 16)])
 def test_with_nothing_to_learn_a_fit_stops_early_and_matches_the_gaussian(fit, n, d):
@@ -84,7 +105,7 @@ def test_with_nothing_to_learn_a_fit_stops_early_and_matches_the_gaussian(fit, n
     x = rng.normal(size=(n + 100, d)) @ rng.normal(size=(d, d))
     gain, model = gain_over_gaussian(fit, x[:n], x[n:])
     assert gain > -0.02 * d
-    assert model.history["step"][-1] <= (800 if fit is FITS[0] else 400)
+    assert model.history["step"][-1] < (800 if fit is FITS[0] else 280)
     assert "nothing beyond its start" in repr(model)
 
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 import nanoflow as nf
 from nanoflow.models import recipe
 from nanoflow.models.table import originals
-from nanoflow.models.whitening import long_tailed_whitening
+from nanoflow.models.whitening import fenced, long_tailed_whitening
 
 RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(500, 3))
@@ -46,3 +46,22 @@ def test_a_bend_never_throws_samples_far_beyond_bounded_data():
         np.abs(np.quantile(to_data(rng.normal(size=(5000, 2)))[0], [0.01, 0.99], axis=0)).max()
         < 1.5
     )
+
+
+def test_the_fence_is_a_flow_that_pulls_strays_in_and_leaves_the_range_of_the_data_alone():
+    rng = np.random.default_rng(2)
+    x, samples = rng.random((900, 2)), rng.normal(0.5, [0.1, 3], (2000, 2))
+    to_data, to_noise = fenced(nf.stack([]), x, samples)
+    assert_allclose(np.column_stack(to_noise(x)), np.c_[x, np.zeros(900)], atol=1e-12)
+    pulled, log_det = to_data(samples)
+    assert np.ptp(samples[:, 1]) > 15 and np.ptp(pulled[:, 1]) < 1.2
+    assert_allclose(np.column_stack(to_noise(pulled)), np.c_[samples, -log_det], atol=1e-9)
+    J = nf.numerical_jacobian(lambda y: to_data(y)[0], samples)
+    assert_allclose(np.linalg.slogdet(J)[1], log_det, atol=1e-5)
+
+
+@pytest.mark.parametrize("draw", [RNG.normal, RNG.exponential, RNG.lognormal, RNG.uniform])
+def test_a_model_that_is_right_gets_no_fence(draw):
+    _, to_noise = fenced(nf.stack([]), draw(size=(900, 3)), draw(size=(2000, 3)))
+    far = np.array([[-1e3] * 3, [1e3] * 3])
+    assert_allclose(to_noise(far)[0], far)

@@ -1,6 +1,0 @@
-from typing import Any
-
-SparseObject: Any
-defvjp: Any
-primitive: Any
-vspace: Any
