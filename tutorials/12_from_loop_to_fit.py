@@ -226,7 +226,7 @@ plt.show()
 # - Long tails pass through $\operatorname{asinh}$ first, or one wild entry would set the scale of
 #   its whole column.
 # - The network's input and output are partly un-whitened again, because whitening hides the one
-#   direction that parts two clusters among $d$ others.
+#   direction that parts two clusters among $d$ others. Less so if the others have heavy tails.
 # - The copies of a row stay on one side of the split, or the held-out rows would reward memorising.
 # - Repeated values get a little blur, or the best density would be a spike (tutorial 08).
 # - Couplings train under a blur that fades, since mass can shift between clusters only while they

@@ -10,7 +10,7 @@ HELD_OUT = 0.2  # of the distinct rows: with less, a small table cannot say when
 DRAWS = 2000  # held-out rows at most, and samples that place the fence: more would only be slower
 VALUE_BLUR = 0.1  # of the gap between repeated values: no infinite spike, yet levels stay apart
 TAIL_RADIUS = 0.2  # where a whole row's asinh bends, as a share of the usual radius √d
-RIDGE = 0.1  # the least that a network sees of any direction, so that thin ones still learn
+RIDGE = 0.1  # the least that a network sees of any direction, or more if the tails are heavy
 STRAYS = 0.001  # of a column's samples, which the fence ignores: a few runaways must not set it
 
 # Both families

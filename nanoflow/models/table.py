@@ -29,9 +29,10 @@ class Table:
         self.x, self.rng, self.dim, self.log_det = x, rng, d, float(log_det.mean())
 
         # Whitening hides the direction that parts clusters among d others. The networks get it
-        # back: whitened rows times `geometry` have nearly the data's own shape.
-        shape = root / np.linalg.norm(root, 2)
-        self.geometry = (shape + recipe.RIDGE * (np.eye(d) - shape)).astype(np.float32)
+        # back: whitened rows times `geometry` have nearly the data's own shape. But where their
+        # fourth moment is above a Gaussian's 3, the thin directions have a shape of their own.
+        shape, ridge = root / np.linalg.norm(root, 2), recipe.RIDGE * max(np.mean(y**4) / 3, 1) ** 2
+        self.geometry = (shape + min(ridge, 1) * (np.eye(d) - shape)).astype(np.float32)
         n, power = min(n, recipe.MANY_ROWS), 1 / (max(d, 2) + 4)
         self.n = n if validation else recipe.MANY_ROWS  # sharp, to memorise
         self.detail, self.lr = self.n**power, recipe.LR * n**power  # detail is 5 for a large toy

@@ -27,7 +27,8 @@ velocity, batch = flow_matching.learned_velocity, flow_matching.draw_batch
 ABLATIONS = [
     ("asinh on columns", FM, "log-normal", tails, "[by_column], by_row", "[by_row]"),
     ("asinh on rows", FM, "Student's t", tails, "recipe.TAIL_RADIUS", "1e9"),
-    ("the data's geometry", FM, "two clusters", prepare, "recipe.RIDGE", "1"),
+    ("the data's geometry", FM, "two clusters", prepare, "min(ridge, 1)", "1"),
+    ("a ridge by the tails", FM, "patches of a photograph", prepare, "np.mean(y**4)", "3"),
     ("copies on one side", FM, "penguins, resampled", prepare, "gaps.all()", "False"),
     ("blur of repeated values", FM, "ratings", prepare, "recipe.VALUE_BLUR", "1e-9"),
     ("settings by detail", FM, "spiral", prepare, "1 / (max(d, 2) + 4)", "0.07"),

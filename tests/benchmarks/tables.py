@@ -60,10 +60,15 @@ def moons(rng, n, d):
     return datasets.moons.sample(n, rng)
 
 
-def patches():
-    """Rows of 3 × 3 pixels in the green channel."""
-    green = sk.load_sample_image("china.jpg")[..., 1]
-    return np.lib.stride_tricks.sliding_window_view(green, (3, 3))[::11, ::11].reshape(-1, 9)
+def patches(name, shape):
+    """Small windows on the green channel, one to a row."""
+    windows = np.lib.stride_tricks.sliding_window_view(sk.load_sample_image(name)[..., 1], shape)
+    return windows[::11, ::11].reshape(-1, np.prod(shape))
+
+
+def returns(rng, n, d):
+    """One shared factor, and each column's own noise, which is wild on a third of the days."""
+    return rng.normal(0, 10, (n, 1)) + rng.normal(0, rng.choice([0.2, 0.2, 2], (n, 1)), (n, d))
 
 
 def rainfall(rng, n, d):
@@ -111,10 +116,12 @@ TUNED_ON = {
     "shares": synthetic(lambda rng, n, d: rng.dirichlet(np.ones(d + 1), n)[:, :d], 1500, 6),
     "five clusters": synthetic(clusters(5, 2), 2500, 10),
     "Gaussian": synthetic(gaussian, 120, 20),
+    "patches of a photograph": real(lambda: patches("china.jpg", (3, 3))),
 }
 UNSEEN = {
     "a temple's colours": real(lambda: sk.load_sample_image("china.jpg").reshape(-1, 3)[::137]),
-    "patches of a photograph": real(patches),
+    "strips of a photograph": real(lambda: patches("flower.jpg", (1, 6))),
+    "returns, calm or wild": synthetic(returns, 2000, 5),
     "the digits' middle rows": real(lambda: datasets.digits()[:, 24:40]),
     "Adelie penguins": real(lambda: datasets.penguins()[datasets.penguin_labels() == "Adelie"]),
     "rainfall": synthetic(rainfall, 1200, 8),
