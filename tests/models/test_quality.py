@@ -93,6 +93,14 @@ def test_a_column_that_nearly_sums_the_others_keeps_its_link_beyond_the_range_of
     assert gain_over_gaussian(nf.fit_realnvp, x[:300], x[300:])[0] > -0.5
 
 
+def test_flow_matching_sees_the_shape_of_thin_directions_beside_a_wide_one():
+    rng, widths = np.random.default_rng(6), np.array([0.2, 0.2, 3])
+    x = rng.normal(0, 30, (2200, 1)) + rng.normal(0, rng.choice(widths, (2200, 1)), (2200, 6))
+    # The truth knows the width in five directions, less the entropy of choosing it.
+    best = 5 * np.log(np.mean(widths**2) ** 0.5 / widths).mean() - np.log(3 / 2 ** (2 / 3))
+    assert gain_over_gaussian(nf.fit_flow_matching, x[:2000], x[2000:])[0] > best - 0.5
+
+
 def test_realnvp_unwinds_the_spiral():
     model, x = nf.fit_realnvp(datasets.spiral.sample(20_000, 0), 0), datasets.spiral.sample(3000, 1)
     assert np.mean(datasets.spiral.log_prob(x) - model.log_prob(x)) < 0.27
