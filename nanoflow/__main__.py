@@ -31,11 +31,10 @@ def main(argv: list[str] | None = None) -> None:
         table += rng.random(table.shape)  # whole numbers have no density
     data, test = np.delete(table, np.s_[::5], axis=0), table[::5]
 
-    models = {}
+    models = {"best Gaussian": fit_gaussian(data)}
     for label, fit in FITS.items():
         print(f"\nFitting {label} to {len(data):,} points of {name}")
         models[label] = fit(data, rng)
-    models["best Gaussian"] = fit_gaussian(data)
 
     print(f"\nNLL of {len(test):,} held-out points, in nats (lower is better)")
     if name in TOYS:

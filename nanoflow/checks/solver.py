@@ -11,8 +11,7 @@ from .report import Marker, Report, check, require
 
 def whirl(x: Array, t: Time) -> Array:
     """Turn (x, y) at the rate 3t² + r². The third coordinate is a clock, with dτ/dt = 1."""
-    if np.ndim(x) != 2:
-        raise ValueError("the step must call field(x, t), in that order, with all the rows of x")
+    require(np.ndim(x) == 2, "The step must call field(x, t), in that order, with all rows of x.")
     x, y, _ = np.asarray(x).T
     rate = 3 * np.ravel(t) ** 2 + x**2 + y**2
     return np.column_stack([-rate * y, rate * x, np.ones_like(x)])

@@ -690,5 +690,5 @@ def test_check_answer_keeps_the_answer_from_a_stub(stub, expected):
 
 
 def test_a_step_that_swaps_the_fields_arguments_is_told_so():
-    with pytest.raises(ValueError, match=r"field\(x, t\), in that order"):
-        nf.check_solver(lambda f, x, t, h: x + h * f(t, x), 1)
+    report = nf.check_solver(lambda f, x, t, h: x + h * f(t, x), 1)
+    assert report.verdict == "failed" and "field(x, t), in that order" in report.mistake
