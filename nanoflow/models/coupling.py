@@ -28,16 +28,17 @@ def fit_realnvp(
     """
     rng = np.random.default_rng(rng)
     table = Table(data, validation, rng)
-    d, more = table.dim, table.detail**0.5
+    more, extra = table.detail**0.5, recipe.NICE if additive else 1
     hidden, batch_size, lr = table.settings(hidden, batch_size, lr, depth=1, more=more)
-    masks = coupling.alternating_masks(d, round(recipe.LAYERS * more) if layers is None else layers)
+    layers = round(recipe.LAYERS * more * extra) if layers is None else layers
+    masks = coupling.alternating_masks(table.dim, layers)
 
     # Zero last layers make every coupling the identity, so the fit starts as a Gaussian.
     sizes = [[m.sum(), *hidden, (~m).sum() * (1 if additive else 2)] for m in masks]
     nets = [init_mlp(rng, widths, recipe.SHARPNESS * table.detail, 0) for widths in sizes]
-    params = speed.cast([np.zeros(d), *nets] if additive else nets, np.float32)
+    params = speed.cast([np.zeros(table.dim), *nets] if additive else nets, np.float32)
     build = partial(flows, masks, fixed_matrices(table.geometry, len(params)), additive)
-    batches = blurred_batches(table, batch_size, require_count(steps, "steps") + 1, rng)
+    batches = blurred_batches(table, batch_size, require_count(steps, "steps"), extra, rng)
 
     def loss(params: Tree, rng: Rng = None, y: Array | None = None) -> float:
         return nll_loss(stack(build(params))[1], next(batches) if y is None else y) - table.log_det
@@ -57,14 +58,14 @@ def fit_nice(
     return fit_realnvp(**locals(), additive=True)
 
 
-def blurred_batches(table: Table, size: int, count: int, rng: np.random.Generator) -> Data:
+def blurred_batches(table: Table, size: int, steps: int, extra: float, rng: Data) -> Data:
     """Yield rows under a fading blur, round in the data's own geometry, and still of variance 1.
 
-    It starts as wide as Scott's rule says, since mass shifts between clusters only if they overlap.
+    Mass shifts between clusters only while they overlap, so it starts at `extra` × Scott's width.
     """
     widths, axes = np.linalg.eigh(table.geometry)
-    first, last = 1 / table.detail, recipe.LAST_BLUR * table.dim**0.5 / table.n
-    for b in np.geomspace(first, last, count, dtype=np.float32):
+    first, last = extra / table.detail, recipe.LAST_BLUR * table.dim**0.5 / table.n
+    for b in np.geomspace(first, last, steps + 1, dtype=np.float32):
         y, noise = rng.choice(table.rows, size), rng.standard_normal((size, table.dim), np.float32)
         yield (y @ axes * widths + b * noise) / np.hypot(widths, b) @ axes.T
 
@@ -83,6 +84,7 @@ def fixed_matrices(geometry: Array, layers: int) -> list[Flow]:
     """
     d, a = len(geometry), min(np.pi / (layers / 2 * len(geometry) / 2), np.pi / 4)
     turn = np.kron(np.eye(d), [[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]])[:d, :d]
+    turn /= np.linalg.norm(turn, axis=0)  # an odd last column has no partner, and stays
     first = geometry @ np.linalg.matrix_power(turn, -((layers - 1) // 2))
     return [whitening.affine(first), whitening.affine(turn), whitening.affine(geometry)[::-1]]
 

@@ -8,9 +8,7 @@ import numpy as np
 from ..arrays import Array, Data, Flow, Function, Pair, Rng, Tree
 from ..formulas.change_of_variables import flow_log_prob, stack
 from ..guards import require_count
-from . import speed
-from .inputs import as_table, column_names, training_table
-from .whitening import whitening
+from . import inputs, speed, whitening
 
 MAX_NUMBERS = 50_000_000  # in one sample
 
@@ -77,10 +75,10 @@ class Model:
         return stack([self._learned(float, self._steps(steps), len(x)), self.whitening])
 
     def _query(self, x: Data) -> Array:
-        points, d = as_table(x, "the query", (-1, 1) if self.dim == 1 else (1, -1)), self.dim
+        points, d = inputs.as_table(x, "the query", (-1, 1) if self.dim == 1 else (1, -1)), self.dim
         if (width := points.shape[1]) != d:
             raise ValueError(f"the query has {width} columns and the model has {d}: give (n, {d})")
-        names = column_names(x.to_frame().T if d > 1 and hasattr(x, "to_frame") else x)
+        names = inputs.column_names(x.to_frame().T if d > 1 and hasattr(x, "to_frame") else x)
         if names and self.columns and names != self.columns:
             raise ValueError(f"the query has {names}: select {self.columns}, in that order")
         return points
@@ -92,5 +90,5 @@ def fit_gaussian(data: Data) -> Model:
     >>> fit_gaussian([-1, 1]).log_prob(0).round(4)
     array([-0.9189])
     """
-    x = training_table(data)
-    return Model(whitening(x)[0], x.shape[1], column_names(data))
+    x = inputs.training_table(data)
+    return Model(whitening.whitening(x)[0], x.shape[1], inputs.column_names(data))

@@ -9,9 +9,8 @@ MANY_ROWS = 20_000  # more rows than this show no detail that so small a network
 HELD_OUT = 0.2  # of the distinct rows: with less, a small table cannot say when to stop
 DRAWS = 2000  # held-out rows at most, and samples that place the fence: more would only be slower
 VALUE_BLUR = 0.1  # of the gap between repeated values: no infinite spike, yet levels stay apart
-TAIL_RADIUS = 0.2  # where a whole row's asinh bends, as a share of the usual radius √d
+TAIL_RADIUS = 0.1  # where a whole row's asinh bends, as a share of the usual radius √d
 RIDGE = 0.1  # the least that a network sees of any direction, or more if the tails are heavy
-STRAYS = 0.001  # of a column's samples, which the fence ignores: a few runaways must not set it
 
 # Both families
 WIDTH = 44  # hidden units, plus one for each column. Deep stacks trade some for a larger batch
@@ -36,5 +35,6 @@ ODE_TOLERANCE = 5e-4  # how far more RK4 steps may still move a point, in whiten
 # Couplings
 COUPLING_STEPS = 280  # fewer, since each runs through every layer
 LAYERS = 7  # × √detail: depth unties fine shapes, but leaves holes between few rows
+NICE = 1.5  # × the layers and the first blur: without β, mass is slow to shift between clusters
 LAST_BLUR = 3.5  # × √d ÷ n: few rows in many columns leave wide holes for the blur to fill
 LUCK = 3  # nats, over all held-out rows: chance gains that much with probability e⁻³, or 5%

@@ -9,7 +9,7 @@ from .whitening import fenced, long_tailed_whitening
 
 
 class Table:
-    """Blur repeated values, whiten, and hold out a share of the distinct rows."""
+    """Blur repeated values, whiten, and hold out a share of the rows with their copies."""
 
     def __init__(self, data: Data, validation: float, rng: np.random.Generator) -> None:
         if not 0 <= validation < 1:
@@ -18,9 +18,9 @@ class Table:
         gaps = np.array([spacing(column) for column in x.T])
         original = originals(x, rng) if gaps.all() else np.arange(len(x))
         n, d = int(original.max()) + 1, x.shape[1]
-        if (count := min(np.ceil(validation * n), recipe.DRAWS)) and (len(x) < 20 or count == n):
+        held_out = rng.permutation(n)[original] < min(validation * n, recipe.DRAWS)
+        if validation and (len(x) < 20 or held_out.all()):
             raise ValueError(f"too few rows ({n}) to hold some out: give 20, or pass validation=0")
-        held_out = rng.permutation(n)[original] < count  # the copies of a row stay on one side
 
         x += recipe.VALUE_BLUR * gaps * rng.normal(size=x.shape)
         self.whitening, root = long_tailed_whitening(x)
@@ -28,14 +28,10 @@ class Table:
         self.rows, self.held_out = speed.cast([y[~held_out], y[held_out]], np.float32)
         self.x, self.rng, self.dim, self.log_det = x, rng, d, float(log_det.mean())
 
-        # Whitening hides the direction that parts clusters among d others. The networks get it
-        # back: whitened rows times `geometry` have nearly the data's own shape. But where their
-        # fourth moment is above a Gaussian's 3, the thin directions have a shape of their own.
-        shape, ridge = root / np.linalg.norm(root, 2), recipe.RIDGE * max(np.mean(y**4) / 3, 1) ** 2
-        self.geometry = (shape + min(ridge, 1) * (np.eye(d) - shape)).astype(np.float32)
         n, power = min(n, recipe.MANY_ROWS), 1 / (max(d, 2) + 4)
         self.n = n if validation else recipe.MANY_ROWS  # sharp, to memorise
         self.detail, self.lr = self.n**power, recipe.LR * n**power  # detail is 5 for a large toy
+        self.geometry = geometry(root, y, n**power).astype(np.float32)
         self.luck = 1 / max(len(self.held_out), 1)  # a gain of 1, summed over the held-out rows
 
     def settings(self, hidden: Data, batch_size: Data, lr: Data, depth: int, more: float) -> Tree:
@@ -50,6 +46,17 @@ class Table:
         model = family(self.whitening, self.dim, self.columns, *learned)
         model.whitening = fenced(self.whitening, self.x, model.sample(recipe.DRAWS, self.rng))
         return model
+
+
+def geometry(root: Array, y: Array, detail: float) -> Array:
+    """The matrix through which the networks see the whitened rows y.
+
+    Whitening hides the direction that parts clusters among d others, and the `root` of the
+    correlations brings it back. That dims the thin directions, which are often mere noise. They
+    get more light as far as the fourth moment exceeds a Gaussian's 3, and the rows can show detail.
+    """
+    ridge = min(recipe.RIDGE + max(np.mean(y**4) / 3 - 1, 0) * (detail - 1), 1)
+    return (1 - ridge) * root / np.linalg.norm(root, 2) + ridge * np.eye(len(root))
 
 
 def spacing(column: Array) -> float:

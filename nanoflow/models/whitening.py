@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Flow, Map, Pair
+from ..arrays import Array, Data, Flow, Pair
 from ..formulas.change_of_variables import stack
 from . import recipe, speed
 
@@ -39,10 +39,10 @@ def let_out(m: Array | float, s: Array | float, y: Array) -> Pair:
     return m + s * np.sinh(y / s), np.log(np.cosh(y / s)).sum(axis=-1)
 
 
-def radially(f: Map, x: Array) -> Pair:
-    """Move each point along its ray, to the radius f(r). The sphere's area gives d − 1 factors."""
+def radially(bend: Data, x: Array) -> Pair:
+    """Bend each point's radius, and keep its direction. The sphere's area gives d − 1 factors."""
     r = np.linalg.norm(x, axis=1, keepdims=True) + np.finfo(float).eps
-    radius, log_det = f(r)
+    radius, log_det = bend(0, recipe.TAIL_RADIUS * np.sqrt(x.shape[1]), r)
     return x * (radius / r), log_det + (x.shape[1] - 1) * np.log(radius / r)[:, 0]
 
 
@@ -60,8 +60,9 @@ def column_tail(x: Array, price: float) -> tuple[float, float]:
     mean, std = y.mean(axis=1, keepdims=True), y.std(axis=1, keepdims=True)
     ends, _ = let_out(m, s, mean + std * [[-2.326], [2.326]])  # a Gaussian's 1% and 99%
     miss = np.abs(ends[..., 0] - np.quantile(x, [0.01, 0.99])).max(axis=1)
-    nll = np.log(std.ravel()) - log_det.mean(axis=1) + np.where(miss < miss[0], price, np.inf)
-    return m.flat[best := np.argmin([np.log(x.std()), *nll[1:]])], s.flat[best]
+    nll = np.log(std.ravel()) - log_det.mean(axis=1)
+    best = np.argmin(np.where(miss < miss[0], nll + price, nll[0]))
+    return m.flat[best], s.flat[best]
 
 
 def long_tailed_whitening(x: Array) -> tuple[Flow, Array]:
@@ -73,9 +74,8 @@ def long_tailed_whitening(x: Array) -> tuple[Flow, Array]:
     price = len(x) ** -0.5  # a bend must gain more than the sampling error of a mean NLL
     m, s = np.transpose([column_tail(column, price) for column in x.T])
     by_column: Flow = partial(let_out, m, s), partial(draw_in, m, s)
-    (white, root), radius = whitening(x), recipe.TAIL_RADIUS * np.sqrt(x.shape[1])
-    out, back = (partial(radially, partial(f, 0, radius)) for f in (let_out, draw_in))
-    by_row: list[Flow] = [(out, back), white]
+    white, root = whitening(x)
+    by_row: list[Flow] = [(partial(radially, let_out), partial(radially, draw_in)), white]
     candidates = [(white, root, 0.0)]
     for bend in [by_column], by_row:
         after, bent_root = whitening(speed.apply(stack(bend)[1], x)[0])
@@ -96,7 +96,7 @@ def fenced(flow: Flow, x: Array, samples: Array) -> Flow:
     tail's length, the span of the last √n values. But only where they overshoot by half the range:
     a squeeze would break a tight link between columns, and a model that is so far off has none.
     """
-    shares = (x, 0), (x, len(x) ** -0.5), (samples, 1 / len(x) + recipe.STRAYS)
+    shares = (x, 0), (x, len(x) ** -0.5), (samples, 1 / len(x) + 1 / len(samples))
     edges, inner, reach = (np.quantile(a, [share, 1 - share], axis=0) for a, share in shares)
     gross = (reach - edges) * [[-1], [1]] > np.ptp(x, axis=0) / 2
     slopes = np.where(gross, (reach - edges) / (edges - inner), 1).clip(1)

@@ -19,16 +19,18 @@ import nanoflow as nf
 from nanoflow.models import coupling, flow_matching, speed, table, training, whitening
 
 FM, NVP, train = nf.fit_flow_matching, nf.fit_realnvp, training.train
+NAMES = {FM: "flow matching", NVP: "RealNVP", nf.fit_nice: "NICE"}
 prepare, tails = table.Table.__init__, whitening.long_tailed_whitening
-descend = training.descend
+descend, geometry = training.descend, table.geometry
+blurred = coupling.blurred_batches
 velocity, batch = flow_matching.learned_velocity, flow_matching.draw_batch
 
 # The ingredient, a fit and a table on which it should matter, and the edit that removes it.
 ABLATIONS = [
     ("asinh on columns", FM, "log-normal", tails, "[by_column], by_row", "[by_row]"),
-    ("asinh on rows", FM, "Student's t", tails, "recipe.TAIL_RADIUS", "1e9"),
-    ("the data's geometry", FM, "two clusters", prepare, "min(ridge, 1)", "1"),
-    ("a ridge by the tails", FM, "patches of a photograph", prepare, "np.mean(y**4)", "3"),
+    ("asinh on rows", FM, "Student's t", whitening.radially, "recipe.TAIL_RADIUS", "1e9"),
+    ("the data's geometry", FM, "two clusters", geometry, "ridge = min", "ridge = max"),
+    ("a ridge by the tails", FM, "patches of a photograph", geometry, "np.mean(y**4)", "3"),
     ("copies on one side", FM, "penguins, resampled", prepare, "gaps.all()", "False"),
     ("blur of repeated values", FM, "ratings", prepare, "recipe.VALUE_BLUR", "1e-9"),
     ("settings by detail", FM, "spiral", prepare, "1 / (max(d, 2) + 4)", "0.07"),
@@ -45,14 +47,8 @@ ABLATIONS = [
     ("the batch's exact field", FM, "ring", batch, "u = np", "return x0, x1, t; u = np"),
     ("the slowed clock", FM, "ring", flow_matching.slowed, "return", "return field(x, s);"),
     ("training times near 1", FM, "spiral", batch, "recipe.LATE_TIMES", "1"),
-    (
-        "a fading blur",
-        NVP,
-        "two clusters",
-        coupling.blurred_batches,
-        "first, last, count",
-        "1e-9, 1e-9, count",
-    ),
+    ("a fading blur", NVP, "two clusters", blurred, "(first, last", "(1e-9, 1e-9"),
+    ("NICE's extra layers and blur", nf.fit_nice, "ring", NVP, "recipe.NICE", "1"),
     ("turning the axes", NVP, "spiral", coupling.fixed_matrices, "np.pi / 4", "0"),
     ("the fence", NVP, "digits", whitening.fenced, "where(gross", "where(False"),
     ("`bump`, not tanh", NVP, "spiral", coupling.bump, "a / (1 + np.square(a))", "np.tanh(a)"),
@@ -91,4 +87,4 @@ if __name__ == "__main__":
         whole = dict(zip(cases, pool.map(run, cases, 1), strict=True))
         results = pool.imap(run, [ablation[1:] for ablation in chosen])
         for (label, fit, name, *_), without in zip(chosen, results, strict=True):
-            row(label, "flow matching" if fit is FM else "RealNVP", name, whole[fit, name], without)
+            row(label, NAMES[fit], name, whole[fit, name], without)

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import nanoflow as nf
 from nanoflow import datasets
+from nanoflow.models.coupling import fixed_matrices
 
 FITS = [nf.fit_flow_matching, nf.fit_realnvp, nf.fit_nice]
 MOONS = datasets.moons.sample(300, 0)
@@ -214,6 +215,14 @@ def test_the_best_gaussian_in_closed_form():
     x = datasets.penguins()
     entropy = np.linalg.slogdet(2 * np.pi * np.e * np.cov(x.T, bias=True))[1] / 2
     assert -nf.fit_gaussian(x).log_prob(x).mean() == pytest.approx(entropy)
+
+
+@pytest.mark.parametrize("d", [2, 3, 4, 5])
+def test_a_turn_of_the_axes_keeps_every_length(d):
+    _, (turn, _), _ = fixed_matrices(np.eye(d), layers=8)
+    axes, log_det = turn(np.eye(d))
+    assert_allclose(np.c_[axes @ axes.T, log_det], np.eye(d, d + 1), atol=1e-12)
+    assert axes[0, 0] < 0.99
 
 
 def test_nice_is_additive_so_its_log_det_is_one_number():

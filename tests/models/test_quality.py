@@ -101,6 +101,13 @@ def test_flow_matching_sees_the_shape_of_thin_directions_beside_a_wide_one():
     assert gain_over_gaussian(nf.fit_flow_matching, x[:2000], x[2000:])[0] > best - 0.5
 
 
+def test_nice_gives_each_mode_of_the_ring_its_share():
+    model, x = nf.fit_nice(datasets.ring.sample(20_000, 1), 1), datasets.ring.sample(3000, 2)
+    assert np.mean(datasets.ring.log_prob(x) - model.log_prob(x)) < 0.5
+    shares = nf.marginal_weights(model.sample(4000, 0), 1, datasets.ring.centres).mean(axis=0)
+    assert_allclose(shares, 1 / 8, atol=0.04)
+
+
 def test_realnvp_unwinds_the_spiral():
     model, x = nf.fit_realnvp(datasets.spiral.sample(20_000, 0), 0), datasets.spiral.sample(3000, 1)
     assert np.mean(datasets.spiral.log_prob(x) - model.log_prob(x)) < 0.27

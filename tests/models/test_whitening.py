@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import nanoflow as nf
 from nanoflow.models import recipe
-from nanoflow.models.table import originals
+from nanoflow.models.table import geometry, originals
 from nanoflow.models.whitening import fenced, long_tailed_whitening
 
 RNG = np.random.default_rng(0)
@@ -30,6 +30,15 @@ def test_the_whitening_is_a_flow_that_bends_only_long_tails_and_ends_at_covarian
 def test_copies_share_a_number_and_rows_that_agree_by_chance_do_not():
     assert len(set(originals(np.vstack([Z, Z, Z[:9]]), RNG))) == 500
     assert len(set(originals(RNG.integers(5, size=(300, 2)), RNG))) == 300
+
+
+def test_thin_directions_get_more_light_only_with_both_heavy_tails_and_many_rows():
+    root, rng = np.diag([2, 1e-9]), np.random.default_rng(0)
+    gaussian, laplace = rng.normal(size=(10**6, 2)), rng.laplace(0, 0.5**0.5, (10**6, 2))
+    # Laplace's fourth moment is 6, twice a Gaussian's.
+    for y, detail, more in [(gaussian, 2, 0), (laplace, 1, 0), (laplace, 1.5, 0.5)]:
+        assert_allclose(geometry(root, y, detail), np.diag([1, recipe.RIDGE + more]), atol=0.02)
+    assert_allclose(geometry(root, laplace, 5), np.eye(2))
 
 
 def test_at_most_25_numbers_are_tuned():
