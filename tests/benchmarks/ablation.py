@@ -39,7 +39,7 @@ ABLATIONS = [
     ("ties go to later weights", FM, "spiral", train, "recipe.TIE", "1e-4"),
     ("warm-up", NVP, "spiral", descend, "recipe.WARM_UP", "1e-9"),
     ("a falling rate", FM, "spiral", descend, "1 - (step - 1) / end", "1"),
-    ("clipping", NVP, "ring", descend, "max(length, 1)", "1"),
+    ("clipping", NVP, "spiral", descend, "max(length, 1)", "1"),
     ("averaged weights", NVP, "two clusters", descend, "min(every, (1 + step) / 2)", "1"),
     ("starting as a Gaussian", FM, "two clusters", velocity, "(2 * t - 1)", "0"),
     ("waves", FM, "spiral", velocity, "recipe.WAVE_HEIGHT", "0"),

@@ -16,6 +16,7 @@ FAMILIES = [
     ("fit_realnvp", "ported_realnvp", "normflows"),
 ]
 MULTIPLES = [2.5, 3.5, 5, 7, 10, 14, 20]  # of nanoflow's time, that a peer may be given
+DIVERGED = 10  # nats of KL, far worse than a Gaussian
 
 
 def run(job, toy, seed=0, steps=0, threads=1):
@@ -49,7 +50,17 @@ def bracket(peer, toy, kl, ours, threads, fixed, each):
 
 
 def cell(result):
-    return f"KL {result[0]:.3f}, {duration(result[1])}" if result else ""
+    if not result:
+        return ""
+    kl, seconds = result
+    return f"{f'KL {kl:.3f}' if kl < DIVERGED else 'diverged'}, {duration(seconds)}"
+
+
+def speed_up(ours, behind, good):
+    if not good and behind[0] >= DIVERGED:
+        return "no figure"
+    ratios = " to ".join(f"{result[1] / ours:.1f}×" for result in (behind, good) if result)
+    return ratios if behind and good else f"{'over' if behind else 'under'} {ratios}"
 
 
 if __name__ == "__main__":
@@ -66,7 +77,6 @@ if __name__ == "__main__":
             kl, ours = np.median([run(fit, toy, seed) for seed in range(3)], axis=0)
             ported = run(port, toy, threads=port_threads)
             behind, good = bracket(peer, toy, kl, ours, *peer_pace)
-            ratios = " to ".join(f"{r[1] / ours:.1f}×" for r in (behind, good) if r)
-            ratios = ratios if behind and good else f"{'over' if behind else 'under'} {ratios}"
+            ratios = speed_up(ours, behind, good)
             cells = cell((kl, ours)), cell(behind), cell(good), ratios, cell(ported)
             row(name, f"`{fit}`", *cells, f"{ported[1] / ours:.1f}×")
