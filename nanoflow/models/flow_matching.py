@@ -12,10 +12,9 @@ from ..formulas import change_of_variables, marginal, ode
 from ..formulas.flow_matching import cfm_loss, linear_path
 from ..formulas.mlp import init_mlp, mlp
 from ..guards import time_column
-from . import recipe, speed
+from . import recipe, speed, training
 from .model import Model
 from .table import Table
-from .training import train
 
 
 def fit_flow_matching(
@@ -52,7 +51,7 @@ def fit_flow_matching(
 
     one_batch = draw_batch(table.held_out, recipe.DRAWS, rng) if validation else None
     held_out = partial(loss, rng=rng, batch=one_batch) if validation else None
-    params, history = train(loss, params, steps, lr, rng, held_out, table.luck, verbose)
+    params, history = training.train(loss, params, steps, lr, rng, held_out, table.luck, verbose)
     ode_steps = enough_steps(partial(learned_velocity, params, fixed), table.rows)
     return table.model(FlowMatchingModel, params, history, fixed, ode_steps)
 

@@ -9,7 +9,6 @@ MANY_ROWS = 20_000  # more rows than this show no detail that so small a network
 HELD_OUT = 0.2  # of the distinct rows: with less, a small table cannot say when to stop
 DRAWS = 2000  # held-out rows at most, and samples that place the fence: more would only be slower
 VALUE_BLUR = 0.1  # of the gap between repeated values: no infinite spike, yet levels stay apart
-TAIL_RADIUS = 0.1  # where a whole row's asinh bends, as a share of the usual radius √d
 RIDGE = 0.1  # the least that a network sees of any direction, or more if the tails are heavy
 
 # Both families

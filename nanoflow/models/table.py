@@ -53,9 +53,11 @@ def geometry(root: Array, y: Array, detail: float) -> Array:
 
     Whitening hides the direction that parts clusters among d others, and the `root` of the
     correlations brings it back. That dims the thin directions, which are often mere noise. They
-    get more light as far as the fourth moment exceeds a Gaussian's 3, and the rows can show detail.
+    get more light as far as the tails are heavier than a Gaussian's, and the rows can show detail.
+    Quantiles measure the tails, since a few outliers would decide a moment.
     """
-    ridge = min(recipe.RIDGE + max(np.mean(y**4) / 3 - 1, 0) * (detail - 1), 1)
+    tails = np.quantile(np.abs(y), 0.9) / np.median(np.abs(y)) / 2.44  # 1 for a Gaussian
+    ridge = min(recipe.RIDGE + np.log(max(tails, 1)) * np.log(detail), 1)
     return (1 - ridge) * root / np.linalg.norm(root, 2) + ridge * np.eye(len(root))
 
 

@@ -39,10 +39,10 @@ def let_out(m: Array | float, s: Array | float, y: Array) -> Pair:
     return m + s * np.sinh(y / s), np.log(np.cosh(y / s)).sum(axis=-1)
 
 
-def radially(bend: Data, x: Array) -> Pair:
+def radially(bend: Data, s: float, x: Array) -> Pair:
     """Bend each point's radius, and keep its direction. The sphere's area gives d − 1 factors."""
     r = np.linalg.norm(x, axis=1, keepdims=True) + np.finfo(float).eps
-    radius, log_det = bend(0, recipe.TAIL_RADIUS * np.sqrt(x.shape[1]), r)
+    radius, log_det = bend(0, s, r)
     return x * (radius / r), log_det + (x.shape[1] - 1) * np.log(radius / r)[:, 0]
 
 
@@ -73,13 +73,14 @@ def long_tailed_whitening(x: Array) -> tuple[Flow, Array]:
     """
     price = len(x) ** -0.5  # a bend must gain more than the sampling error of a mean NLL
     m, s = np.transpose([column_tail(column, price) for column in x.T])
-    by_column: Flow = partial(let_out, m, s), partial(draw_in, m, s)
+    by_column: list[Flow] = [(partial(let_out, m, s), partial(draw_in, m, s))]
     white, root = whitening(x)
-    by_row: list[Flow] = [(partial(radially, let_out), partial(radially, draw_in)), white]
+    radii = np.sqrt(x.shape[1]) * np.logspace(-1, 0, 4)  # up to a whitened row's usual length
+    radial: Data = [(partial(radially, let_out, s), partial(radially, draw_in, s)) for s in radii]
     candidates = [(white, root, 0.0)]
-    for bend in [by_column], by_row:
+    for bend in [by_column, *([by_row, white] for by_row in radial)]:
         after, bent_root = whitening(speed.apply(stack(bend)[1], x)[0])
-        candidates.append((stack([after, *bend]), root if bend is by_row else bent_root, price))
+        candidates.append((stack([after, *bend]), bent_root if bend is by_column else root, price))
     return max(candidates, key=lambda c: speed.apply(c[0][1], x)[1].mean() - c[2])[:2]
 
 

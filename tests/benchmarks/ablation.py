@@ -27,10 +27,10 @@ velocity, batch = flow_matching.learned_velocity, flow_matching.draw_batch
 
 # The ingredient, a fit and a table on which it should matter, and the edit that removes it.
 ABLATIONS = [
-    ("asinh on columns", FM, "log-normal", tails, "[by_column], by_row", "[by_row]"),
-    ("asinh on rows", FM, "Student's t", whitening.radially, "recipe.TAIL_RADIUS", "1e9"),
+    ("asinh on columns", FM, "log-normal", tails, "[by_column, *", "[*"),
+    ("asinh on rows", FM, "Student's t", tails, "(-1, 0, 4)", "(-1, 0, 0)"),
     ("the data's geometry", FM, "two clusters", geometry, "ridge = min", "ridge = max"),
-    ("a ridge by the tails", FM, "patches of a photograph", geometry, "np.mean(y**4)", "3"),
+    ("a ridge by the tails", FM, "patches of a photograph", geometry, "max(tails, 1)", "1"),
     ("copies on one side", FM, "penguins, resampled", prepare, "gaps.all()", "False"),
     ("blur of repeated values", FM, "ratings", prepare, "recipe.VALUE_BLUR", "1e-9"),
     ("settings by detail", FM, "spiral", prepare, "1 / (max(d, 2) + 4)", "0.07"),

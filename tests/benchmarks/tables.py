@@ -86,6 +86,21 @@ def ridge(rng, n, d):
     return z + np.pad(z[:, :-1] ** 2, [(0, 0), (1, 0)])
 
 
+def long_tailed_clusters(rng, n, d):
+    return rng.choice(rng.normal(0, 3, (3, d)), n) + rng.standard_t(5, (n, d))
+
+
+def with_outliers(rng, n, d):
+    """Two clusters, and one row in a hundred that is five times as noisy."""
+    widths = rng.choice([1, 5], (n, 1), p=[0.99, 0.01])
+    return rng.normal(rng.choice(rng.normal(0, 3, (2, d)), n), widths)
+
+
+def funnel(rng, n, d):
+    z = rng.normal(size=(n, d))
+    return np.c_[z[:, 0], z[:, 1:] * np.exp(z[:, :1])]
+
+
 def with_a_code(x):
     x[0, 0] = -9999
     return x
@@ -117,6 +132,7 @@ TUNED_ON = {
     "five clusters": synthetic(clusters(5, 2), 2500, 10),
     "Gaussian": synthetic(gaussian, 120, 20),
     "patches of a photograph": real(lambda: patches("china.jpg", (3, 3))),
+    "clusters with outliers": synthetic(with_outliers, 800, 16),
 }
 UNSEEN = {
     "a temple's colours": real(lambda: sk.load_sample_image("china.jpg").reshape(-1, 3)[::137]),
@@ -132,6 +148,10 @@ UNSEEN = {
     "Laplace": synthetic(lambda rng, n, d: rng.laplace(size=(n, d)).cumsum(axis=1), 2000, 12),
     "three clusters": synthetic(clusters(3), 1500, 24),
     "uneven clusters": synthetic(own_shapes, 250, 3),
+    "long-tailed clusters": synthetic(long_tailed_clusters, 1500, 12),
+    "skewed clusters": synthetic(lambda rng, n, d: np.exp(clusters(3)(rng, n, d) / 3), 600, 8),
+    "patches of a flower": real(lambda: patches("flower.jpg", (2, 4))),
+    "a funnel": synthetic(funnel, 1000, 5),
 }
 
 

@@ -180,6 +180,14 @@ def test_flow_matching_finds_two_clusters_among_many_dimensions(n, d):
     assert np.mean(truth.log_prob(test) - model.log_prob(test)) < 0.7
 
 
+def test_a_few_outliers_do_not_hide_two_clusters():
+    rng = np.random.default_rng(8)
+    truth = datasets.Mixture(rng.normal(0, 3, (2, 16)), 1)
+    data, test = truth.sample(800, rng), truth.sample(150, rng)
+    data[:8] += rng.normal(0, 5, (8, 16))
+    assert gain_over_gaussian(nf.fit_flow_matching, data, test)[0] > 1
+
+
 def test_narrow_clusters_keep_their_width_and_repeated_values_their_levels():
     rng = np.random.default_rng(2)
     x = np.c_[rng.normal(rng.choice([0, 150], 1500)), rng.integers(3, size=1500)]

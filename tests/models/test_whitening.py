@@ -27,6 +27,15 @@ def test_the_whitening_is_a_flow_that_bends_only_long_tails_and_ends_at_covarian
     assert_allclose(np.linalg.slogdet(J)[1], -log_det, atol=1e-5)
 
 
+def test_the_radial_bend_spares_the_bulk_when_only_a_few_rows_are_far():
+    rng = np.random.default_rng(3)
+    x = rng.normal(0, rng.choice([1, 5], (2000, 1), p=[0.98, 0.02]), (2000, 16))
+    (to_data, _), _ = long_tailed_whitening(x)
+    new = to_data(rng.normal(size=(5000, 16)))[0]
+    assert np.median(np.abs(new)) == pytest.approx(np.median(np.abs(x)), rel=0.1)
+    assert np.quantile(np.abs(new), 0.98) < 1.25 * np.quantile(np.abs(x), 0.98)
+
+
 def test_copies_share_a_number_and_rows_that_agree_by_chance_do_not():
     assert len(set(originals(np.vstack([Z, Z, Z[:9]]), RNG))) == 500
     assert len(set(originals(RNG.integers(5, size=(300, 2)), RNG))) == 300
@@ -35,10 +44,16 @@ def test_copies_share_a_number_and_rows_that_agree_by_chance_do_not():
 def test_thin_directions_get_more_light_only_with_both_heavy_tails_and_many_rows():
     root, rng = np.diag([2, 1e-9]), np.random.default_rng(0)
     gaussian, laplace = rng.normal(size=(10**6, 2)), rng.laplace(0, 0.5**0.5, (10**6, 2))
-    # Laplace's fourth moment is 6, twice a Gaussian's.
-    for y, detail, more in [(gaussian, 2, 0), (laplace, 1, 0), (laplace, 1.5, 0.5)]:
+    outliers = gaussian * rng.choice([1, 50], (10**6, 1), p=[0.999, 0.001])
+    excess = np.log(np.log2(10) / (1.645 / 0.6745))  # by the quantiles of |y|, 90% over 50%
+    for y, detail, more in [
+        (gaussian, 2, 0),
+        (outliers, 2, 0),
+        (laplace, 1, 0),
+        (laplace, np.e, excess),
+    ]:
         assert_allclose(geometry(root, y, detail), np.diag([1, recipe.RIDGE + more]), atol=0.02)
-    assert_allclose(geometry(root, laplace, 5), np.eye(2))
+    assert_allclose(geometry(root, laplace, 100), np.eye(2))
 
 
 def test_at_most_25_numbers_are_tuned():
