@@ -9,10 +9,9 @@ from ..formulas import coupling
 from ..formulas.change_of_variables import nll_loss, stack
 from ..formulas.mlp import init_mlp, mlp
 from ..guards import require_count
-from . import recipe, speed, whitening
+from . import recipe, speed, training, whitening
 from .model import Model
 from .table import Table
-from .training import train
 
 
 def fit_realnvp(
@@ -44,8 +43,8 @@ def fit_realnvp(
         return nll_loss(stack(build(params))[1], next(batches) if y is None else y) - table.log_det
 
     held_out = partial(loss, y=table.held_out) if validation else None
-    trained = train(loss, params, steps, lr, rng, held_out, recipe.LUCK * table.luck, verbose)
-    return table.model(CouplingModel, *trained, build)
+    fit = training.train(loss, params, steps, lr, rng, held_out, recipe.LUCK * table.luck, verbose)
+    return table.model(CouplingModel, *fit, build)
 
 
 def fit_nice(

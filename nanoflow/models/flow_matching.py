@@ -42,7 +42,7 @@ def fit_flow_matching(
     # A column of `waves` holds random frequencies for x and for t, then a phase.
     scales = [sharpness * np.sqrt(2 / d)] * d + [2 * np.pi, np.pi]
     waves = rng.normal(0, scales, (recipe.WAVES, d + 2)).T
-    params = init_mlp(rng, [sum(waves.shape), *hidden, d], 2, last_scale=0)  # swish's slope is ½
+    params = init_mlp(rng, [sum(waves.shape), *hidden, d + 1], 2, 0)  # 2, as swish's slope is ½
     params, fixed = speed.cast([params, (table.geometry, waves)], np.float32)
 
     def loss(params: Params, rng: np.random.Generator, batch: Tree = None) -> float:
@@ -62,12 +62,15 @@ def learned_velocity(params: Params, fixed: Pair, x: Array, t: Time) -> Array:
     The network works in the data's own geometry. Besides (x, t) it sees sine waves of them,
     without which an MLP is slow to learn fine detail. It sees x scaled by the data's share
     of x_t, so that the waves are calm early on, when the true field is smooth.
+    It gives a shift and a scale for x, since near one cluster the true field is just those two.
+    x is about √d long, so s is divided by that, or its steps would drown the shift's.
     """
-    (geometry, waves), ones = fixed, np.ones((len(x), 1), x.dtype)
+    (geometry, waves), d, ones = fixed, x.shape[1], np.ones((len(x), 1), x.dtype)
     v = (1 - t) ** 2 + t**2  # the variance of x_t
     inputs = np.concatenate([t / v**0.5 * x @ geometry, t * ones, ones], axis=1)
     features = np.concatenate([inputs, recipe.WAVE_HEIGHT * np.sin(inputs @ waves)], axis=1)
-    return (2 * t - 1) / v * x + mlp(params, features) @ geometry
+    shift, s = np.split(mlp(params, features), [d], axis=1)
+    return ((2 * t - 1) / v + recipe.PULL * t**2 * np.tanh(s / d**0.5)) * x + shift @ geometry
 
 
 def draw_batch(y: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:

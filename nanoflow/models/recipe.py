@@ -28,6 +28,7 @@ FIELD_STEPS = 800  # enough for the large toys, in a few seconds
 DEPTH = 3  # hidden layers: fewer cannot follow thin shapes
 WAVES = 96  # enough to cover the frequencies of a toy's detail
 WAVE_HEIGHT = 0.3  # the waves add detail, but must not drown x itself
+PULL = 5  # × t²: the fastest that the network's scale may shrink or grow x. Unbounded, it blows up
 LATE_TIMES = 1.5  # t = 1 − s^LATE_TIMES for a uniform s: the detail appears near t = 1
 ODE_TOLERANCE = 5e-4  # how far more RK4 steps may still move a point, in whitened units
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from ..arrays import Array, Data, Tree
 from ..guards import require_count, widths
-from . import inputs, recipe, speed
-from .whitening import fenced, long_tailed_whitening
+from . import inputs, recipe, speed, whitening
 
 
 class Table:
@@ -23,7 +22,7 @@ class Table:
             raise ValueError(f"too few rows ({n}) to hold some out: give 20, or pass validation=0")
 
         x += recipe.VALUE_BLUR * gaps * rng.normal(size=x.shape)
-        self.whitening, root = long_tailed_whitening(x)
+        self.whitening, root = whitening.long_tailed_whitening(x)
         y, log_det = speed.apply(self.whitening[1], x)
         self.rows, self.held_out = speed.cast([y[~held_out], y[held_out]], np.float32)
         self.x, self.rng, self.dim, self.log_det = x, rng, d, float(log_det.mean())
@@ -43,9 +42,9 @@ class Table:
 
     def model(self, family: Data, *learned: Tree) -> Data:
         """A model in the table's units, with a fence where its samples would go too far."""
-        model = family(self.whitening, self.dim, self.columns, *learned)
-        model.whitening = fenced(self.whitening, self.x, model.sample(recipe.DRAWS, self.rng))
-        return model
+        fit = family(self.whitening, self.dim, self.columns, *learned)
+        fit.whitening = whitening.fenced(self.whitening, self.x, fit.sample(recipe.DRAWS, self.rng))
+        return fit
 
 
 def geometry(root: Array, y: Array, detail: float) -> Array:

@@ -37,7 +37,8 @@ class WaveField(nn.Module):
         v, ones = (1 - t) ** 2 + t**2, x.new_ones(len(x), 1)
         inputs = torch.cat([t / v**0.5 * x @ self.geometry, t * ones, ones], 1)
         out = self.net(torch.cat([inputs, recipe.WAVE_HEIGHT * (inputs @ self.waves).sin()], 1))
-        return (2 * t - 1) / v * x + out @ self.geometry
+        rate = (2 * t - 1) / v + recipe.PULL * t**2 * (out[:, -1:] / x.shape[1] ** 0.5).tanh()
+        return rate * x + out[:, :-1] @ self.geometry
 
 
 def slowed(field):
@@ -73,7 +74,7 @@ def rk4(f, x, t, h):
 def flow_matching(data, test, samples):
     y, y_test, log_det, geometry = whiten(data, test)
     waves = torch.randn(4, recipe.WAVES) * tensor([[SHARPNESS], [SHARPNESS], [2 * np.pi], [np.pi]])
-    params = weights([4 + recipe.WAVES, *[recipe.WIDTH + 2] * recipe.DEPTH, 2], 2)
+    params = weights([4 + recipe.WAVES, *[recipe.WIDTH + 2] * recipe.DEPTH, 3], 2)
     field, size = WaveField(params, geometry, waves), recipe.BATCH
 
     def loss(_):

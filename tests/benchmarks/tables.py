@@ -96,6 +96,16 @@ def with_outliers(rng, n, d):
     return rng.normal(rng.choice(rng.normal(0, 3, (2, d)), n), widths)
 
 
+def unequal_widths(rng, n, d):
+    k = rng.integers(3, size=n)
+    return rng.normal(rng.normal(0, 3, (3, d))[k], np.array([0.2, 1, 2.5])[k, None])
+
+
+def with_clutter(rng, n, d):
+    clutter = rng.random((n, 1)) < 0.05
+    return np.where(clutter, rng.uniform(-12, 12, (n, d)), clusters(3)(rng, n, d))
+
+
 def funnel(rng, n, d):
     z = rng.normal(size=(n, d))
     return np.c_[z[:, 0], z[:, 1:] * np.exp(z[:, :1])]
@@ -133,6 +143,9 @@ TUNED_ON = {
     "Gaussian": synthetic(gaussian, 120, 20),
     "patches of a photograph": real(lambda: patches("china.jpg", (3, 3))),
     "clusters with outliers": synthetic(with_outliers, 800, 16),
+    "unequal widths": synthetic(unequal_widths, 1000, 10),
+    "clusters in clutter": synthetic(with_clutter, 1200, 6),
+    "two small clusters": synthetic(clusters(2), 100, 5),
 }
 UNSEEN = {
     "a temple's colours": real(lambda: sk.load_sample_image("china.jpg").reshape(-1, 3)[::137]),

@@ -188,6 +188,14 @@ def test_a_few_outliers_do_not_hide_two_clusters():
     assert gain_over_gaussian(nf.fit_flow_matching, data, test)[0] > 1
 
 
+def test_flow_matching_gives_each_cluster_its_own_width():
+    rng = np.random.default_rng(9)
+    parts = [datasets.Mixture(rng.normal(0, 3, (1, 10)), std) for std in (0.2, 1, 2.5)]
+    data, test = (np.vstack([part.sample(n, rng) for part in parts]) for n in (400, 150))
+    truth = np.logaddexp.reduce([part.log_prob(test) for part in parts]) - np.log(3)
+    assert np.mean(truth - nf.fit_flow_matching(data, 0, verbose=False).log_prob(test)) < 0.65
+
+
 def test_narrow_clusters_keep_their_width_and_repeated_values_their_levels():
     rng = np.random.default_rng(2)
     x = np.c_[rng.normal(rng.choice([0, 150], 1500)), rng.integers(3, size=1500)]
