@@ -227,6 +227,8 @@ plt.show()
 #   its whole column.
 # - The network's input and output are partly un-whitened again, because whitening hides the one
 #   direction that parts two clusters among $d$ others. Less so if the others have heavy tails.
+# - The network gives one more number, which scales $x$. Near one cluster the true field is just a
+#   scale and a shift, and each cluster has its own.
 # - The copies of a row stay on one side of the split, or the held-out rows would reward memorising.
 # - Repeated values get a little blur, or the best density would be a spike (tutorial 08).
 # - Couplings train under a blur that fades, since mass can shift between clusters only while they

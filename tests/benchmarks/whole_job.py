@@ -1,4 +1,4 @@
-"""Time the jobs of jobs.py. Arguments name the toys."""
+"""Time the jobs of jobs.py. Name toys or fits as arguments to run only those."""
 
 import subprocess
 import sys
@@ -15,6 +15,7 @@ FAMILIES = [
     ("fit_flow_matching", "ported_flow_matching", "tuned"),
     ("fit_realnvp", "ported_realnvp", "normflows"),
 ]
+TOYS = ["moons", "ring", "spiral"]
 MULTIPLES = [2.5, 3.5, 5, 7, 10, 14, 20]  # of nanoflow's time, that a peer may be given
 DIVERGED = 10  # nats of KL, far worse than a Gaussian
 
@@ -69,10 +70,10 @@ if __name__ == "__main__":
         ["Ours in torch", "Speed-up"],
     )
     header("Toy", "Fit", "nanoflow", *peers, *ports)
-    for fit, port, peer in FAMILIES:
+    for fit, port, peer in [family for family in FAMILIES if family[0] in sys.argv] or FAMILIES:
         peer_pace = pace(peer)
         port_threads = min((1, 2), key=lambda k: run(port, datasets.moons, threads=k)[1])
-        for name in sys.argv[1:] or ["moons", "ring", "spiral"]:
+        for name in [name for name in TOYS if name in sys.argv] or TOYS:
             toy = getattr(datasets, name)
             kl, ours = np.median([run(fit, toy, seed) for seed in range(3)], axis=0)
             ported = run(port, toy, threads=port_threads)
