@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from printing import duration, header, row
+from tables import TOYS
 
 from nanoflow import datasets
 
@@ -15,7 +16,6 @@ FAMILIES = [
     ("fit_flow_matching", "ported_flow_matching", "tuned"),
     ("fit_realnvp", "ported_realnvp", "normflows"),
 ]
-TOYS = ["moons", "ring", "spiral"]
 MULTIPLES = [2.5, 3.5, 5, 7, 10, 14, 20]  # of nanoflow's time, that a peer may be given
 DIVERGED = 10  # nats of KL, far worse than a Gaussian
 
