@@ -20,12 +20,10 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, help="the picture; default: nanoflow-DATA.png")
     args = parser.parse_args(argv)
     name, file = args.data, args.output or Path(f"nanoflow-{args.data}.png")
-    if args.seed < 0:
-        parser.error("--seed must be 0 or more")
     if file.suffix.lower() not in FORMATS or file.is_dir() or not file.parent.is_dir():
         parser.error(f"--output {file}: name a .png, .pdf or .svg file in an existing folder")
 
-    rng, source = np.random.default_rng(args.seed), getattr(datasets, name)
+    rng, source = np.random.default_rng(args.seed % 2**128), getattr(datasets, name)
     table = source.sample(20_000, rng) if name in TOYS else source()
     if name == "digits":
         table += rng.random(table.shape)  # whole numbers have no density

@@ -52,8 +52,7 @@ def in_blocks(f: Callable[..., Array], x: Array, t: Array, data: Array, **others
         raise ValueError(f"t of row {np.argmin(inside)} is outside [0, 1]: 0 is noise, 1 is data")
     rows = max(2**18 // N, min(d * 5 // 4, 4 * 10**6 // N), 1)  # to repay a pass over data
     parts = [slice(i, i + rows) for i in range(0, max(len(x), 1), rows)]
-    blocks = [f(x[part], t[part] if len(t) > 1 else t, data, **others) for part in parts]
-    return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+    return np.concatenate([f(x[k], t[k] if len(t) > 1 else t, data, **others) for k in parts])
 
 
 def in_float64(f: Callable[..., Any], x: Array, t: Time, **others: Any) -> Any:

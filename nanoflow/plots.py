@@ -77,8 +77,7 @@ def trajectories(xs: Data, ax: Panel = None, **style: Any) -> list[Any]:
         ax = labelled(ax, "$t$", "$x$")
         xs = np.dstack([np.linspace(0, np.ones(xs.shape[1]), len(xs)), xs])
     ax = labelled(ax)
-    lines = ax.plot(xs[..., 0], xs[..., 1], color=BLUE, linewidth=0.6, alpha=0.6)
-    for line in lines:
+    for line in (lines := ax.plot(xs[..., 0], xs[..., 1], color=BLUE, linewidth=0.6, alpha=0.6)):
         line.set(**style)
     samples(xs[0], ax, s=9, facecolors="none", edgecolors=GREY, linewidths=0.7, label="start")
     samples(xs[-1], ax, s=4, color=ORANGE, zorder=3, label="end")

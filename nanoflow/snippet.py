@@ -28,17 +28,16 @@ def snippet(*functions: Any, library: str = "autograd") -> str:
     if not functions or not all(map(is_formula, functions)):
         raise ValueError("name formulas, such as nanoflow.rk4_step: all else needs the package")
     modules = {"np": LIBRARIES[library], "torch": "torch", "math": "math", "numpy": "numpy"}
-    imports, blocks = set(), {}
+    imports, blocks = set[str](), {}
 
     def add(f: Any) -> None:  # depth first, so that helpers precede their callers
         f = inspect.unwrap(f)
         text = in_torch(bare_source(f)) if library == "torch" else bare_source(f)
-        for name in [n.id for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Name)]:
-            if name in modules:
-                imports.add(f"import {modules[name]}")
-            elif name in FROM:
-                imports.add(f"from {FROM[name]} import {name}")
-            elif is_formula(f.__globals__.get(name)) and name not in blocks:
+        names = [n.id for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Name)]
+        imports.update(f"import {modules[name]}" for name in names if name in modules)
+        imports.update(f"from {FROM[name]} import {name}" for name in names if name in FROM)
+        for name in names:
+            if is_formula(f.__globals__.get(name)) and name not in blocks:
                 add(f.__globals__[name])
         blocks[f.__name__] = text
         if library != "autograd" and "autograd" in str(imports):

@@ -10,7 +10,7 @@ from nanoflow.__main__ import main
 
 @pytest.mark.parametrize(
     "args, picture",
-    [([], "nanoflow-moons.png"), (["penguins", "--seed", "1", "--output", "a b.png"], "a b.png")],
+    [([], "nanoflow-moons.png"), (["penguins", "--seed", "-1", "--output", "a b.png"], "a b.png")],
 )
 def test_every_model_beats_the_gaussian_and_one_picture_is_written(args, picture, tmp_path):
     command = [sys.executable, "-m", "nanoflow", *args]
@@ -27,7 +27,7 @@ def test_every_model_beats_the_gaussian_and_one_picture_is_written(args, picture
     "args, message",
     [
         (["iris"], "moons.*penguins.*digits"),
-        (["--seed", "-1"], "0 or more"),
+        (["--seed", "0.5"], "invalid int"),
         (["--output", "missing/a.png"], "existing folder"),
         (["--output", "folder.png"], "name a .* file"),
         (["--output", "a.txt"], r"\.png"),

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import wraps
 from textwrap import wrap
-from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Data
 
-Miss = tuple[Any, Any]  # the error at each probe, and the doubt: how much measuring may have caused
+Miss = tuple[Data, Data]  # the error at each probe, and the doubt: how much may be due to measuring
 Repairs = Iterable[tuple[str, Miss]]  # a mistake, and the miss that is left once it is undone
 
 
@@ -46,7 +45,7 @@ def check(f: Callable[..., Report]) -> Callable[..., Report]:
     """Make f a check: it runs without NumPy's warnings, and a `Stop` becomes its report."""
 
     @wraps(f)
-    def run(*args: Any, **kwargs: Any) -> Report:
+    def run(*args: Data, **kwargs: Data) -> Report:
         try:
             return replace(np.errstate(all="ignore")(f)(*args, **kwargs), title=f.__name__)
         except Stop as stop:
@@ -55,7 +54,7 @@ def check(f: Callable[..., Report]) -> Callable[..., Report]:
     return run
 
 
-def require(condition: Any, mistake: str) -> None:
+def require(condition: Data, mistake: str) -> None:
     if not condition:
         raise Stop(Report("failed", mistake))
 
@@ -64,7 +63,7 @@ def require(condition: Any, mistake: str) -> None:
 class Marker:
     """`advice` is what to try when it cannot decide. `probes` are named (n, k) arrays."""
 
-    tolerance: Any
+    tolerance: Data
     advice: str
     probes: dict[str, Array]
 

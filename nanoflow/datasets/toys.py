@@ -40,28 +40,22 @@ class Checkerboard:
         return np.column_stack([column, row]) - 2 + rng.random((n, 2))
 
     def log_prob(self, x: Array) -> Array:
-        x = require_finite(x, "x")
-        if x.shape[1] != 2:
+        if (x := require_finite(x, "x")).shape[1] != 2:
             raise ValueError(f"x has {x.shape[1]} columns: give points of shape (n, 2)")
         dark = np.floor(x).sum(axis=1) % 2 == 0
         return np.where(dark & np.all((x >= -2) & (x < 2), axis=1), -np.log(8), -np.inf)
-
-
-def evenly(n: int) -> Array:
-    """n evenly spaced numbers inside (0, 1)."""
-    return (np.arange(n) + 0.5) / n
 
 
 def circle(angle: Array) -> Array:
     return np.column_stack([np.cos(angle), np.sin(angle)])
 
 
-arc = circle(np.pi * evenly(200))
+arc = circle(np.pi * (np.arange(0.5, 200) / 200))
 moons = Mixture(np.vstack([arc, [1, 0.5] - arc]), std=0.05)
 
 ring = Mixture(2 * circle(np.arange(8) * np.pi / 4), std=0.1)
 
-turn = 3 * np.pi * np.sqrt(evenly(400))
+turn = 3 * np.pi * np.sqrt(np.arange(0.5, 400) / 400)
 arm = turn[:, None] * circle(turn) * [-1, 1] / 3
 spiral = Mixture(np.vstack([arm, -arm]), std=0.1)
 

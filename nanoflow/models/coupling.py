@@ -49,9 +49,8 @@ def fit_realnvp(
 
 def fit_nice(
     data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
-    validation: float = recipe.HELD_OUT, *, layers: int | None = None,
-    hidden: list[int] | None = None, batch_size: int | None = None, lr: float | None = None,
-    verbose: bool = True,
+    validation: float = recipe.HELD_OUT, *, layers: int | None = None, lr: float | None = None,
+    hidden: list[int] | None = None, batch_size: int | None = None, verbose: bool = True,
 ) -> "CouplingModel":  # fmt: skip
     """Like `fit_realnvp`, but with additive couplings (β = 1) and one diagonal scaling."""
     return fit_realnvp(**locals(), additive=True)
