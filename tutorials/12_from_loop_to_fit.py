@@ -230,6 +230,10 @@ plt.show()
 # - The network gives one more number, which scales $x$. Near one cluster the true field is just a
 #   scale and a shift, and each cluster has its own.
 # - The copies of a row stay on one side of the split, or the held-out rows would reward memorising.
+# - The whitening is refitted without the held-out rows. A Gaussian that has seen them is hard to
+#   beat on them, and on a small table training would seem to find nothing.
+# - In a small table, each row becomes a cloud in the shape of its neighbours: tight in a tight
+#   cluster, and loose in a loose one. A network cannot memorise that.
 # - Repeated values get a little blur, or the best density would be a spike (tutorial 08).
 # - Couplings train under a blur that fades, since mass can shift between clusters only while they
 #   overlap. The fewer the rows, the more of it stays, to fill the holes between them.

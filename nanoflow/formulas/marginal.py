@@ -18,7 +18,7 @@ def path_variance(t: Array, s: Std, sigma: Std) -> Array:
     return np.clip((1 - t) ** 2 + (t * s) ** 2 + sigma**2, 1e-24, np.inf)
 
 
-def squared_distances(x: Array, t: Array, data: Array) -> Array:
+def squared_distances(x: Array, t: Time, data: Array) -> Array:
     """|x - t c|^2 = |x|^2 + t^2 |c|^2 - 2 t x.c, about the data's mean so that no digit is lost"""
     x, c = x - t * (centre := np.mean(data, axis=0)), data - centre
     return np.sum(x**2, axis=1, keepdims=True) + t**2 * np.sum(c**2, axis=1) - 2 * t * x @ c.T

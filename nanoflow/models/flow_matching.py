@@ -52,7 +52,7 @@ def fit_flow_matching(
     one_batch = draw_batch(table.held_out, recipe.DRAWS, rng) if validation else None
     held_out = partial(loss, rng=rng, batch=one_batch) if validation else None
     params, history = training.train(loss, params, steps, lr, rng, held_out, table.luck, verbose)
-    ode_steps = enough_steps(partial(learned_velocity, params, fixed), table.rows)
+    ode_steps = enough_steps(partial(learned_velocity, params, fixed), rng.choice(table.rows, 500))
     return table.model(FlowMatchingModel, params, history, fixed, ode_steps)
 
 
@@ -95,9 +95,8 @@ def slowed(field: Field, x: Array, s: Time) -> Array:
 
 @np.errstate(all="ignore")
 def enough_steps(field: Field, y: Array) -> int:
-    """The fewest RK4 steps that carry some rows to the noise about as well as many more do."""
+    """The fewest RK4 steps that carry the rows y to the noise about as well as many more do."""
     ladder = [round(2 ** (k / 2)) for k in range(4, 17)]  # 4, 6, 8, 11, …, 256
-    y = y[:: len(y) // recipe.BATCH + 1]
     ends = (ode.integrate(partial(slowed, field), y, 1, 0, steps) for steps in ladder)
     gaps = (np.linalg.norm(coarse - fine, axis=1).mean() for coarse, fine in pairwise(ends))
     return ladder[next((k for k, gap in enumerate(gaps) if gap < recipe.ODE_TOLERANCE), -1)]

@@ -28,11 +28,11 @@ class Model:
     history: dict = field(default_factory=lambda: {"step": np.zeros(0), "loss": np.zeros(0)})
     fixed: Tree = None  # what the learned flow needs besides `params`
     steps: int = 1
+    untrained: bool = False
 
     def __repr__(self) -> str:
-        untrained = self.params and not np.any(self.params[-1][-1][-1])  # the last bias starts at 0
         note = ": it found nothing beyond its start, a Gaussian on the whitened data"
-        return f"<{type(self).__name__} of {self.dim}-D data{note if untrained else ''}>"
+        return f"<{type(self).__name__} of {self.dim}-D data{note if self.untrained else ''}>"
 
     def whiten(self, x: Data) -> Array:
         """x in the coordinates that training sees."""

@@ -7,8 +7,9 @@ that is how fine a structure the rows can show.
 # The table
 MANY_ROWS = 20_000  # more rows than this show no detail that so small a network can learn
 HELD_OUT = 0.2  # of the distinct rows: with less, a small table cannot say when to stop
-DRAWS = 2000  # held-out rows at most, and samples that place the fence: more would only be slower
+DRAWS = 2000  # the most rows to hold out, to fill in, or to place the fence: more is only slower
 VALUE_BLUR = 0.1  # of the gap between repeated values: no infinite spike, yet levels stay apart
+JITTER = 0.4  # of the gaps between a row's neighbours: less leaves rows to memorise, more blurs
 RIDGE = 0.1  # the least that a network sees of any direction, or more if the tails are heavy
 
 # Both families
@@ -19,7 +20,6 @@ BATCH = 512  # rows: fewer would save little beside the cost of tracing a step
 
 # The loop
 WARM_UP = 0.05  # of the steps: Adam's first, blind steps would tear a deep stack
-TIE = 0.05  # of the gain so far: held-out losses this close are noise, so later weights win
 CHECK_EVERY = 25  # steps between held-out checks; the weights are averaged over as many
 PATIENCE = 0.4  # of the steps: give up after this long without a better held-out loss
 

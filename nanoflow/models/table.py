@@ -3,12 +3,13 @@
 import numpy as np
 
 from ..arrays import Array, Data, Tree
+from ..formulas.marginal import squared_distances
 from ..guards import require_count, widths
 from . import inputs, recipe, speed, whitening
 
 
 class Table:
-    """Blur repeated values, whiten, and hold out a share of the rows with their copies."""
+    """Blur repeated values, hold out a share of the rows with their copies, whiten, and fill in."""
 
     def __init__(self, data: Data, validation: float, rng: np.random.Generator) -> None:
         if not 0 <= validation < 1:
@@ -22,7 +23,9 @@ class Table:
             raise ValueError(f"too few rows ({n}) to hold some out: give 20, or pass validation=0")
 
         x += recipe.VALUE_BLUR * gaps * rng.normal(size=x.shape)
-        self.whitening, root = whitening.long_tailed_whitening(x)
+        # A start that had seen the held-out rows would look better on them than it is.
+        self.gaussian, root = whitening.long_tailed_whitening(x)
+        self.whitening = whitening.refitted(self.gaussian, x[~held_out])
         y, log_det = speed.apply(self.whitening[1], x)
         self.rows, self.held_out = speed.cast([y[~held_out], y[held_out]], np.float32)
         self.x, self.rng, self.dim, self.log_det = x, rng, d, float(log_det.mean())
@@ -31,6 +34,7 @@ class Table:
         self.n = n if validation else recipe.MANY_ROWS  # sharp, to memorise
         self.detail, self.lr = self.n**power, recipe.LR * n**power  # detail is 5 for a large toy
         self.geometry = geometry(root, y, n**power).astype(np.float32)
+        self.rows = filled_in(self.rows, self.geometry) if self.n <= recipe.DRAWS else self.rows
         self.luck = 1 / max(len(self.held_out), 1)  # a gain of 1, summed over the held-out rows
 
     def settings(self, hidden: Data, batch_size: Data, lr: Data, depth: int, more: float) -> Tree:
@@ -40,10 +44,15 @@ class Table:
         lr = self.lr if lr is None else lr
         return widths(hidden, "hidden"), require_count(batch_size, "batch_size"), lr
 
-    def model(self, family: Data, *learned: Tree) -> Data:
-        """A model in the table's units, with a fence where its samples would go too far."""
-        fit = family(self.whitening, self.dim, self.columns, *learned)
-        fit.whitening = whitening.fenced(self.whitening, self.x, fit.sample(recipe.DRAWS, self.rng))
+    def model(self, family: Data, params: Tree, *others: Tree) -> Data:
+        """A model in the table's units, with a fence where its samples would go too far.
+
+        If training found nothing, the Gaussian of all the rows is better than that of most.
+        """
+        untrained = not np.any(params[-1][-1][-1])  # the last bias starts at 0
+        flow = self.gaussian if untrained else self.whitening
+        fit = family(flow, self.dim, self.columns, params, *others, untrained=untrained)
+        fit.whitening = whitening.fenced(flow, self.x, fit.sample(recipe.DRAWS, self.rng))
         return fit
 
 
@@ -58,6 +67,17 @@ def geometry(root: Array, y: Array, detail: float) -> Array:
     tails = np.quantile(np.abs(y), 0.9) / np.median(np.abs(y)) / 2.44  # 1 for a Gaussian
     ridge = min(recipe.RIDGE + np.log(max(tails, 1)) * np.log(detail), 1)
     return (1 - ridge) * root / np.linalg.norm(root, 2) + ridge * np.eye(len(root))
+
+
+def filled_in(y: Array, geometry: Array) -> Array:
+    """Replace each row by a cloud in the shape of its √n neighbours, so that none is memorised.
+
+    One blur for all would be too wide in a tight cluster, and too narrow in a loose one. The cloud
+    adds 2c² of the neighbours' variance, and a pull of c² toward their mean takes that back.
+    """
+    c, count = recipe.JITTER, round(min(len(y) ** 0.5, recipe.MANY_ROWS / len(y)))
+    near = y[np.argsort(squared_distances(y @ geometry, 1, y @ geometry))[:, :count].T]
+    return np.vstack(y + c * (near - np.roll(near, 1, axis=0)) + c**2 * (near.mean(axis=0) - y))
 
 
 def spacing(column: Array) -> float:

@@ -18,8 +18,7 @@ NO_GRADIENT = "at step {} the loss is finite and its gradient is not: avoid a ro
 
 @np.errstate(all="ignore")
 def train(
-    loss: Callable[[Tree, np.random.Generator], float], params: Tree, steps: int | None = None,
-    lr: float = 1e-2, rng: Rng = None,
+    loss: Callable, params: Tree, steps: int | None = None, lr: float = 1e-2, rng: Rng = None,
     held_out: Callable[[Tree], float] | None = None, min_gain: float = 0, verbose: bool = True,
 ) -> tuple[Tree, dict[str, Array]]:  # fmt: skip
     """Minimise `loss(params, rng)`, which draws its own batch; return the params and a history.
@@ -29,9 +28,9 @@ def train(
     - Each gradient is clipped to length 1, and goes to Adam with its usual β₁ = 0.9 and β₂ = 0.999.
     - The learning rate rises to `lr` over the first 5% of the steps, and falls in a line to 0.
     - The result is a running mean of the weights, over about the last 25 steps.
-    - With `held_out(params)`, that mean is scored every 25 steps, and the last one within 5% of
-      the best gain is kept. The initial weights stand until beaten by `min_gain`. Training stops
-      once 40% of the steps have brought no better ones.
+    - With `held_out(params)`, that mean is scored every 25 steps, and the best one is kept.
+      The initial weights stand until beaten by `min_gain`. Training stops once 40% of the steps
+      have brought no better ones.
     - Unless `steps` is given, it starts at 1,000, and doubles for as long as the loss falls.
 
     >>> theta, history = train(lambda theta, rng: (theta[0] - 9) ** 2, np.zeros(1), verbose=False)
@@ -48,9 +47,9 @@ def train(
         log.append({"step": step, "loss": value, "seconds": time.perf_counter() - start})
         if held_out:
             log[-1]["held_out"] = held_out(unflatten(theta))
-        gains = [log[0].get("held_out", 0) - row.get("held_out", 0) for row in log]
-        if not held_out or gains[-1] > max(min_gain, (1 - recipe.TIE) * np.nanmax(gains)):
-            kept, kept_step = theta, step
+        gain = log[0].get("held_out", 0) - log[-1].get("held_out", 0)
+        if not held_out or gain > min_gain:
+            kept, kept_step, min_gain = theta, step, gain
         bored = step - kept_step >= recipe.PATIENCE * end
         if verbose and (bored or step == end or step % (end / 4) < recipe.CHECK_EVERY):
             print(progress(log[-1]), flush=True)

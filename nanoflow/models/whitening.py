@@ -69,19 +69,26 @@ def long_tailed_whitening(x: Array) -> tuple[Flow, Array]:
     """Like `whitening`, but it draws in long tails, of single columns or else of whole rows.
 
     Every candidate ends at covariance I, so the one with the largest log-det is the likeliest.
+    Rows bend from a third of their median radius, which is small only if the tails are long.
     The two bends are never combined: the sinh of a sinh would throw samples far out.
     """
     price = len(x) ** -0.5  # a bend must gain more than the sampling error of a mean NLL
     m, s = np.transpose([column_tail(column, price) for column in x.T])
     by_column: list[Flow] = [(partial(let_out, m, s), partial(draw_in, m, s))]
     white, root = whitening(x)
-    radii = np.sqrt(x.shape[1]) * np.logspace(-1, 0, 4)  # up to a whitened row's usual length
-    radial: Data = [(partial(radially, let_out, s), partial(radially, draw_in, s)) for s in radii]
+    r = np.median(np.linalg.norm(speed.apply(white[1], x)[0], axis=1)) / 3
+    by_row: list[Flow] = [(partial(radially, let_out, r), partial(radially, draw_in, r)), white]
     candidates = [(white, root, 0.0)]
-    for bend in [by_column, *([by_row, white] for by_row in radial)]:
+    for bend in [by_column, by_row]:
         after, bent_root = whitening(speed.apply(stack(bend)[1], x)[0])
         candidates.append((stack([after, *bend]), bent_root if bend is by_column else root, price))
     return max(candidates, key=lambda c: speed.apply(c[0][1], x)[1].mean() - c[2])[:2]
+
+
+def refitted(flow: Flow, x: Array) -> Flow:
+    """A whitening, adjusted to the rows x alone. 2d made-up white rows keep it from collapsing."""
+    y, white = speed.apply(flow[1], x)[0], np.sqrt(x.shape[1]) * np.eye(x.shape[1])
+    return stack([whitening(np.vstack([y, white, -white]))[0], flow])
 
 
 def stretch(edges: Array, slopes: Array, x: Array) -> Pair:

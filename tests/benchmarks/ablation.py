@@ -27,16 +27,17 @@ velocity, batch = flow_matching.learned_velocity, flow_matching.draw_batch
 
 # The ingredient, a fit and a table on which it should matter, and the edit that removes it.
 ABLATIONS = [
-    ("asinh on columns", FM, "log-normal", tails, "[by_column, *", "[*"),
-    ("asinh on rows", FM, "Student's t", tails, "(-1, 0, 4)", "(-1, 0, 0)"),
+    ("asinh on columns", FM, "log-normal", tails, "[by_column, by_row]", "[by_row]"),
+    ("asinh on rows", FM, "Student's t", tails, "[by_column, by_row]", "[by_column]"),
     ("the data's geometry", FM, "two clusters", geometry, "ridge = min", "ridge = max"),
     ("a ridge by the tails", NVP, "patches of a photograph", geometry, "max(tails, 1)", "1"),
     ("copies on one side", FM, "penguins, resampled", prepare, "gaps.all()", "False"),
+    ("a start blind to the held-out rows", FM, "two small clusters", prepare, "x[~held_out]", "x"),
+    ("filling in", NVP, "unequal widths", prepare, "self.n <= recipe.DRAWS", "False"),
     ("blur of repeated values", FM, "ratings", prepare, "recipe.VALUE_BLUR", "1e-9"),
     ("settings by detail", FM, "spiral", prepare, "1 / (max(d, 2) + 4)", "0.07"),
     ("keeping the best weights", NVP, "two clusters", train, "if not held_out or", "if True or"),
     ("stopping early", FM, "Gaussian, each row twice", train, "recipe.PATIENCE", "1"),
-    ("ties go to later weights", FM, "breast cancer", train, "recipe.TIE", "1e-4"),
     ("warm-up", NVP, "spiral", descend, "recipe.WARM_UP", "1e-9"),
     ("a falling rate", FM, "spiral", descend, "1 - (step - 1) / end", "1"),
     ("clipping", NVP, "spiral", descend, "max(length, 1)", "1"),

@@ -188,12 +188,13 @@ def test_a_few_outliers_do_not_hide_two_clusters():
     assert gain_over_gaussian(nf.fit_flow_matching, data, test)[0] > 1
 
 
-def test_flow_matching_gives_each_cluster_its_own_width():
+@pytest.mark.parametrize("fit, most", [(nf.fit_flow_matching, 0.65), (nf.fit_realnvp, 1.3)])
+def test_each_cluster_gets_its_own_width(fit, most):
     rng = np.random.default_rng(9)
     parts = [datasets.Mixture(rng.normal(0, 3, (1, 10)), std) for std in (0.2, 1, 2.5)]
     data, test = (np.vstack([part.sample(n, rng) for part in parts]) for n in (400, 150))
     truth = np.logaddexp.reduce([part.log_prob(test) for part in parts]) - np.log(3)
-    assert np.mean(truth - nf.fit_flow_matching(data, 0, verbose=False).log_prob(test)) < 0.65
+    assert np.mean(truth - fit(data, 0, verbose=False).log_prob(test)) < most
 
 
 def test_narrow_clusters_keep_their_width_and_repeated_values_their_levels():

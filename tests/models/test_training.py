@@ -47,7 +47,8 @@ def test_the_initial_weights_are_kept_when_nothing_is_better(capsys):
 
 @pytest.mark.parametrize("steps", [1, 130, 5000])
 def test_progress_is_a_few_plain_lines(steps, capsys):
-    nf.train(bowl, start(), steps, held_out=lambda p: bowl(p, None))
+    ever_better = iter(range(0, -1000, -1))  # so that the run goes to its last step
+    nf.train(bowl, start(), steps, held_out=lambda p: next(ever_better))
     lines = capsys.readouterr().out.splitlines()
     assert 2 <= len(lines) <= 7 and f"step {steps:5}" in lines[-1]
     assert all("loss" in line and "held out" in line and line.endswith(" s") for line in lines)

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 import nanoflow as nf
 from nanoflow.models import recipe
-from nanoflow.models.table import geometry, originals
-from nanoflow.models.whitening import fenced, long_tailed_whitening
+from nanoflow.models.table import Table, filled_in, geometry, originals
+from nanoflow.models.whitening import fenced, long_tailed_whitening, refitted
 
 RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(500, 3))
@@ -39,6 +39,27 @@ def test_the_radial_bend_spares_the_bulk_when_only_a_few_rows_are_far():
 def test_copies_share_a_number_and_rows_that_agree_by_chance_do_not():
     assert len(set(originals(np.vstack([Z, Z, Z[:9]]), RNG))) == 500
     assert len(set(originals(RNG.integers(5, size=(300, 2)), RNG))) == 300
+
+
+def test_the_start_is_less_at_home_on_the_held_out_rows_than_on_the_training_rows():
+    """If it had seen both alike, the mean of |y|^2 on either would be d, up to chance."""
+    tables = [Table(rng.normal(size=(100, 10)), 0.2, rng) for rng in RNG.spawn(20)]
+    assert np.mean([np.mean(table.held_out**2) for table in tables]) > 1.08
+
+
+def test_a_whitening_can_be_refitted_to_fewer_rows_than_columns():
+    flow = refitted(long_tailed_whitening(Z)[0], Z[:2])
+    assert nf.check_bijection(*flow, 3) and flow[1](Z)[0].std() < 1.5
+
+
+def test_filling_in_makes_new_rows_and_keeps_each_clusters_own_shape():
+    rng, stds = np.random.default_rng(0), np.array([[0.01] * 4, [2, 2, 2, 0.02]])
+    parts = [rng.normal(centre, std, (300, 4)) for centre, std in zip([-9, 9], stds, strict=True)]
+    y = filled_in(np.vstack(parts), np.eye(4))
+    assert len(np.unique(y, axis=0)) > 10 * 600
+    for part, new in zip(parts, [y[y.sum(axis=1) < 0], y[y.sum(axis=1) > 0]], strict=True):
+        assert_allclose(new.std(axis=0), part.std(axis=0), rtol=0.16)
+        assert np.all(np.abs(new.mean(axis=0) - part.mean(axis=0)) < part.std(axis=0) / 10)
 
 
 def test_thin_directions_get_more_light_only_with_both_heavy_tails_and_many_rows():
