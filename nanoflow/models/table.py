@@ -30,11 +30,11 @@ class Table:
         self.rows, self.held_out = speed.cast([y[~held_out], y[held_out]], np.float32)
         self.x, self.rng, self.dim, self.log_det = x, rng, d, float(log_det.mean())
 
-        n, power = min(n, recipe.MANY_ROWS), 1 / (max(d, 2) + 4)
+        n, power, short = min(n, recipe.MANY_ROWS), 1 / (max(d, 2) + 4), len(x) <= recipe.DRAWS
         self.n = n if validation else recipe.MANY_ROWS  # sharp, to memorise
         self.detail, self.lr = self.n**power, recipe.LR * n**power  # detail is 5 for a large toy
         self.geometry = geometry(root, y, n**power).astype(np.float32)
-        self.rows = filled_in(self.rows, self.geometry) if self.n <= recipe.DRAWS else self.rows
+        self.rows = filled_in(self.rows, self.geometry) if short and validation else self.rows
         self.luck = 1 / max(len(self.held_out), 1)  # a gain of 1, summed over the held-out rows
 
     def settings(self, hidden: Data, batch_size: Data, lr: Data, depth: int, more: float) -> Tree:

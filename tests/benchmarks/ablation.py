@@ -33,7 +33,7 @@ ABLATIONS = [
     ("a ridge by the tails", NVP, "patches of a photograph", geometry, "max(tails, 1)", "1"),
     ("copies on one side", FM, "penguins, resampled", prepare, "gaps.all()", "False"),
     ("a start blind to the held-out rows", FM, "two small clusters", prepare, "x[~held_out]", "x"),
-    ("filling in", NVP, "unequal widths", prepare, "self.n <= recipe.DRAWS", "False"),
+    ("filling in", NVP, "unequal widths", prepare, "short and validation", "False"),
     ("blur of repeated values", FM, "ratings", prepare, "recipe.VALUE_BLUR", "1e-9"),
     ("settings by detail", FM, "spiral", prepare, "1 / (max(d, 2) + 4)", "0.07"),
     ("keeping the best weights", NVP, "two clusters", train, "if not held_out or", "if True or"),

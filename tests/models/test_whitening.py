@@ -62,6 +62,11 @@ def test_filling_in_makes_new_rows_and_keeps_each_clusters_own_shape():
         assert np.all(np.abs(new.mean(axis=0) - part.mean(axis=0)) < part.std(axis=0) / 10)
 
 
+def test_a_long_table_is_not_filled_in_however_few_of_its_rows_are_distinct():
+    table = Table(np.tile(Z, (10, 1)), 0.2, np.random.default_rng(0))
+    assert len(table.rows) + len(table.held_out) == 5000
+
+
 def test_thin_directions_get_more_light_only_with_both_heavy_tails_and_many_rows():
     root, rng = np.diag([2, 1e-9]), np.random.default_rng(0)
     gaussian, laplace = rng.normal(size=(10**6, 2)), rng.laplace(0, 0.5**0.5, (10**6, 2))
