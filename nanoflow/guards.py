@@ -44,15 +44,17 @@ def guarded(run: Callable[..., Any] | None = None, **guards: Guard) -> Callable[
 
 def in_blocks(f: Callable[..., Array], x: Array, t: Array, data: Array, **others: Any) -> Array:
     """Compare a few rows of x at a time with all the data, so that memory stays bounded."""
-    (N, d), x = data.shape, x.astype(np.result_type(x.dtype, data.dtype), copy=False)
+    N, d = data.shape
+    x = x.astype(np.result_type(x.dtype, data.dtype), copy=False)
     data = np.ravel(data.T).astype(x.dtype, copy=False).reshape(d, N).T  # columns centre quicker
     t = time_column(t, x[:1] if np.size(t) == 1 else x)  # one time stays one row: fewer products
     inside = np.abs(t - 0.5) <= 0.5 + 1e-12  # a loop of t += h may overshoot by a rounding error
     if not inside.all():
         raise ValueError(f"t of row {np.argmin(inside)} is outside [0, 1]: 0 is noise, 1 is data")
-    rows = max(2**18 // N, min(d * 5 // 4, 4 * 10**6 // N), 1)  # to repay a pass over data
+    rows = max(2**18 // N, min(d * 5 // 4, 8 * 10**6 // N), 1)  # to repay a pass over data
     parts = [slice(i, i + rows) for i in range(0, max(len(x), 1), rows)]
-    return np.concatenate([f(x[k], t[k] if len(t) > 1 else t, data, **others) for k in parts])
+    blocks = [f(x[k], t[k] if len(t) > 1 else t, data, **others) for k in parts]
+    return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]  # joining would copy it
 
 
 def in_float64(f: Callable[..., Any], x: Array, t: Time, **others: Any) -> Any:
