@@ -8,10 +8,8 @@ from ..guards import guarded
 
 
 @guarded()
-def adam_step(
-    params: Tree, grads: Tree, state: Tree = (0, 0, 0), lr: float = 1e-3,
-    beta1: float = 0.9, beta2: float = 0.999,
-) -> tuple[Tree, Tree]:  # fmt: skip
+def adam_step(params: Tree, grads: Tree, state: Tree = (0, 0, 0), lr: float = 1e-3,
+              beta1: float = 0.9, beta2: float = 0.999) -> tuple[Tree, Tree]:  # fmt: skip
     """theta <- theta - lr m_hat / (sqrt(v_hat) + eps); returns it, and the next call's state
 
     The state is (m, v, k): running means of g and g², after k updates.

@@ -14,12 +14,11 @@ from .model import Model
 from .table import Table
 
 
-def fit_realnvp(
-    data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
-    validation: float = recipe.HELD_OUT, *, layers: int | None = None, additive: bool = False,
-    hidden: list[int] | None = None, batch_size: int | None = None, lr: float | None = None,
-    verbose: bool = True,
-) -> "CouplingModel":  # fmt: skip
+def fit_realnvp(data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
+                validation: float = recipe.HELD_OUT, *, layers: int | None = None,
+                additive: bool = False, hidden: list[int] | None = None,
+                batch_size: int | None = None, lr: float | None = None,
+                verbose: bool = True) -> "CouplingModel":  # fmt: skip
     """Fit affine couplings with alternating masks to (n, d) data, d ≥ 2.
 
     It takes the arguments of `fit_flow_matching`, and the number of `layers`.
@@ -47,11 +46,10 @@ def fit_realnvp(
     return table.model(CouplingModel, *fit, build)
 
 
-def fit_nice(
-    data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
-    validation: float = recipe.HELD_OUT, *, layers: int | None = None, lr: float | None = None,
-    hidden: list[int] | None = None, batch_size: int | None = None, verbose: bool = True,
-) -> "CouplingModel":  # fmt: skip
+def fit_nice(data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
+             validation: float = recipe.HELD_OUT, *, layers: int | None = None,
+             hidden: list[int] | None = None, batch_size: int | None = None,
+             lr: float | None = None, verbose: bool = True) -> "CouplingModel":  # fmt: skip
     """Like `fit_realnvp`, but with additive couplings (β = 1) and one diagonal scaling."""
     return fit_realnvp(**locals(), additive=True)
 

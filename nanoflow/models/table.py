@@ -30,11 +30,12 @@ class Table:
         self.rows, self.held_out = speed.cast([y[~held_out], y[held_out]], np.float32)
         self.x, self.rng, self.dim, self.log_det = x, rng, d, float(log_det.mean())
 
-        n, power, short = min(n, recipe.MANY_ROWS), 1 / (max(d, 2) + 4), len(x) <= recipe.DRAWS
+        n, power = min(n, recipe.MANY_ROWS), 1 / (max(d, 2) + 4)
         self.n = n if validation else recipe.MANY_ROWS  # sharp, to memorise
         self.detail, self.lr = self.n**power, recipe.LR * n**power  # detail is 5 for a large toy
         self.geometry = geometry(root, y, n**power).astype(np.float32)
-        self.rows = filled_in(self.rows, self.geometry) if short and validation else self.rows
+        if validation and len(x) <= recipe.DRAWS:
+            self.rows = filled_in(self.rows, self.geometry)
         self.luck = 1 / max(len(self.held_out), 1)  # a gain of 1, summed over the held-out rows
 
     def settings(self, hidden: Data, batch_size: Data, lr: Data, depth: int, more: float) -> Tree:
@@ -70,13 +71,15 @@ def geometry(root: Array, y: Array, detail: float) -> Array:
 
 
 def filled_in(y: Array, geometry: Array) -> Array:
-    """Replace each row by a cloud in the shape of its √n neighbours, so that none is memorised.
+    """Replace each row by a cloud in the shape of its neighbours, so that none is memorised.
 
+    It takes √n neighbours, and a point for each, or fewer if that would pass MANY_ROWS in all.
     One blur for all would be too wide in a tight cluster, and too narrow in a loose one. The cloud
     adds 2c² of the neighbours' variance, and a pull of c² toward their mean takes that back.
     """
     c, count = recipe.JITTER, round(min(len(y) ** 0.5, recipe.MANY_ROWS / len(y)))
-    near = y[np.argsort(squared_distances(y @ geometry, 1, y @ geometry))[:, :count].T]
+    seen = y @ geometry
+    near = y[np.argsort(squared_distances(seen, 1, seen))[:, :count].T]
     return np.vstack(y + c * (near - np.roll(near, 1, axis=0)) + c**2 * (near.mean(axis=0) - y))
 
 

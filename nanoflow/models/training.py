@@ -17,10 +17,10 @@ NO_GRADIENT = "at step {} the loss is finite and its gradient is not: avoid a ro
 
 
 @np.errstate(all="ignore")
-def train(
-    loss: Callable, params: Tree, steps: int | None = None, lr: float = 1e-2, rng: Rng = None,
-    held_out: Callable[[Tree], float] | None = None, min_gain: float = 0, verbose: bool = True,
-) -> tuple[Tree, dict[str, Array]]:  # fmt: skip
+def train(loss: Callable[[Tree, np.random.Generator], float], params: Tree,
+          steps: int | None = None, lr: float = 1e-2, rng: Rng = None,
+          held_out: Callable[[Tree], float] | None = None, min_gain: float = 0,
+          verbose: bool = True) -> tuple[Tree, dict[str, Array]]:  # fmt: skip
     """Minimise `loss(params, rng)`, which draws its own batch; return the params and a history.
 
     `params` is an array, or nested lists, tuples and dicts of arrays. Floats keep their dtype.
@@ -40,7 +40,8 @@ def train(
     if not 0 < lr < np.inf:
         raise ValueError(f"lr is {lr}: give a positive learning rate, such as 0.01")
     rng, start = np.random.default_rng(rng), time.perf_counter()
-    kept, kept_step, unflatten = floats(flatten(params)[0]), 0, speed.unflattener(params)
+    unflatten = speed.unflattener(params)
+    kept, kept_step, to_beat = floats(flatten(params)[0]), 0, min_gain
     log: list[dict[str, Tree]] = []
 
     for step, end, value, theta in descend(lambda p: loss(unflatten(p), rng), kept, steps, lr):
@@ -48,8 +49,8 @@ def train(
         if held_out:
             log[-1]["held_out"] = held_out(unflatten(theta))
         gain = log[0].get("held_out", 0) - log[-1].get("held_out", 0)
-        if not held_out or gain > min_gain:
-            kept, kept_step, min_gain = theta, step, gain
+        if not held_out or gain > to_beat:
+            kept, kept_step, to_beat = theta, step, gain
         bored = step - kept_step >= recipe.PATIENCE * end
         if verbose and (bored or step == end or step % (end / 4) < recipe.CHECK_EVERY):
             print(progress(log[-1]), flush=True)
