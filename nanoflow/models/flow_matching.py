@@ -51,8 +51,8 @@ def fit_flow_matching(data: Data, rng: Rng = None, steps: int = recipe.FIELD_STE
     one_batch = draw_batch(table.held_out, recipe.DRAWS, rng) if validation else None
     held_out = partial(loss, rng=rng, batch=one_batch) if validation else None
     params, history = training.train(loss, params, steps, lr, rng, held_out, table.luck, verbose)
-    ode_steps = enough_steps(partial(learned_velocity, params, fixed), rng.choice(table.rows, 500))
-    return table.model(FlowMatchingModel, params, history, fixed, ode_steps)
+    field, y = partial(learned_velocity, params, fixed), rng.choice(table.rows, recipe.BATCH)
+    return table.model(FlowMatchingModel, params, history, fixed, enough_steps(field, y))
 
 
 def learned_velocity(params: Params, fixed: Pair, x: Array, t: Time) -> Array:
@@ -75,11 +75,12 @@ def learned_velocity(params: Params, fixed: Pair, x: Array, t: Time) -> Array:
 def draw_batch(y: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """Draw noise x₀, data x₁ and times t, in two ways that leave the best field as it is.
 
-    The times crowd toward 1, where the detail is. And each pair is replaced by its mean given x_t
-    and the batch's rows, so that x₁ − x₀ is their exact field, which is far less noisy.
+    The times are even on the solver's `slowed` clock, so they crowd toward 1, where the detail is.
+    And each pair is replaced by its mean given x_t and the batch's rows, so that x₁ − x₀ is their
+    exact field, which is far less noisy.
     """
     x0, x1 = rng.standard_normal((size, y.shape[1]), np.float32), rng.choice(y, size)
-    t = time_column(1 - ((np.arange(size) + rng.random()) / size) ** recipe.LATE_TIMES, x0)
+    t = time_column(1 - ((np.arange(size) + rng.random()) / size) ** 2, x0)
     x_t, _ = linear_path(x0, x1, t)
     blur = float(np.finfo(np.float32).eps) ** 0.5  # nearer rows cannot be told apart
     groups = np.array_split(np.arange(size), range(recipe.BATCH, size, recipe.BATCH))

@@ -20,6 +20,7 @@ BATCH = 512  # rows: fewer would save little beside the cost of tracing a step
 
 # The loop
 WARM_UP = 0.05  # of the steps: Adam's first, blind steps would tear a deep stack
+TIE = 0.02  # of the gain so far: held-out losses this close are noise, so later weights win
 CHECK_EVERY = 25  # steps between held-out checks; the weights are averaged over as many
 PATIENCE = 0.4  # of the steps: give up after this long without a better held-out loss
 
@@ -29,7 +30,6 @@ DEPTH = 3  # hidden layers: fewer cannot follow thin shapes
 WAVES = 96  # enough to cover the frequencies of a toy's detail
 WAVE_HEIGHT = 0.3  # the waves add detail, but must not drown x itself
 PULL = 5  # × t²: the fastest that the network's scale may shrink or grow x. Unbounded, it blows up
-LATE_TIMES = 1.5  # t = 1 − s^LATE_TIMES for a uniform s: the detail appears near t = 1
 ODE_TOLERANCE = 5e-4  # how far more RK4 steps may still move a point, in whitened units
 
 # Couplings

@@ -28,9 +28,9 @@ def train(loss: Callable[[Tree, np.random.Generator], float], params: Tree,
     - Each gradient is clipped to length 1, and goes to Adam with its usual β₁ = 0.9 and β₂ = 0.999.
     - The learning rate rises to `lr` over the first 5% of the steps, and falls in a line to 0.
     - The result is a running mean of the weights, over about the last 25 steps.
-    - With `held_out(params)`, that mean is scored every 25 steps, and the best one is kept.
-      The initial weights stand until beaten by `min_gain`. Training stops once 40% of the steps
-      have brought no better ones.
+    - With `held_out(params)`, that mean is scored every 25 steps, and the last one within 2% of
+      the best gain is kept. The initial weights stand until beaten by `min_gain`. Training stops
+      once 40% of the steps have brought none to keep.
     - Unless `steps` is given, it starts at 1,000, and doubles for as long as the loss falls.
 
     >>> theta, history = train(lambda theta, rng: (theta[0] - 9) ** 2, np.zeros(1), verbose=False)
@@ -41,16 +41,16 @@ def train(loss: Callable[[Tree, np.random.Generator], float], params: Tree,
         raise ValueError(f"lr is {lr}: give a positive learning rate, such as 0.01")
     rng, start = np.random.default_rng(rng), time.perf_counter()
     unflatten = speed.unflattener(params)
-    kept, kept_step, to_beat = floats(flatten(params)[0]), 0, min_gain
+    kept, kept_step = floats(flatten(params)[0]), 0
     log: list[dict[str, Tree]] = []
 
     for step, end, value, theta in descend(lambda p: loss(unflatten(p), rng), kept, steps, lr):
         log.append({"step": step, "loss": value, "seconds": time.perf_counter() - start})
         if held_out:
             log[-1]["held_out"] = held_out(unflatten(theta))
-        gain = log[0].get("held_out", 0) - log[-1].get("held_out", 0)
-        if not held_out or gain > to_beat:
-            kept, kept_step, to_beat = theta, step, gain
+        gains = [log[0].get("held_out", 0) - row.get("held_out", 0) for row in log]
+        if not held_out or gains[-1] > max(min_gain, (1 - recipe.TIE) * np.nanmax(gains)):
+            kept, kept_step = theta, step
         bored = step - kept_step >= recipe.PATIENCE * end
         if verbose and (bored or step == end or step % (end / 4) < recipe.CHECK_EVERY):
             print(progress(log[-1]), flush=True)

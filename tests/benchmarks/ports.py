@@ -78,7 +78,7 @@ def flow_matching(data, test, samples):
     field, size = WaveField(params, geometry, waves), recipe.BATCH
 
     def loss(_):
-        t = 1 - ((torch.arange(size) + torch.rand(1))[:, None] / size) ** recipe.LATE_TIMES
+        t = 1 - ((torch.arange(size) + torch.rand(1))[:, None] / size) ** 2
         c = batch(y, size)
         x, v = (1 - t) * torch.randn(size, 2) + t * c, (1 - t) ** 2 + 1.2e-7 * t**2
         m = ((t * x / v) @ c.T - t**2 / (2 * v) * c.square().sum(1)).softmax(1) @ c

@@ -182,6 +182,7 @@ def default_realnvp():
     for seed in range(3):  # in turns, so that a drift slows both
         model, seconds = timed(nf.fit_realnvp, DATA[2], seed, verbose=False)
         ours.append((seconds, -model.log_prob(test).mean() - entropy))
+        torch.manual_seed(seed)
         flow, seconds = timed(recipes.normflows_recipe, DATA[2])
         theirs.append((seconds, -flow.log_prob(tensor(test)).mean().item() - entropy))
     for name, runs in [("`fit_realnvp`", ours), ("normflows' recipe, 4,000 steps", theirs)]:

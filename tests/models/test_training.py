@@ -40,6 +40,17 @@ def test_it_stops_soon_after_the_held_out_loss_turns_and_keeps_the_best_weights(
     assert params["b"] == pytest.approx(-0.2, abs=0.04) and history["step"][-1] < 1200
 
 
+def test_one_lucky_score_does_not_beat_later_weights_that_are_about_as_good():
+    scores, seen = [10, 5, 0, 0.1, 0.1, 2], []
+
+    def held_out(params):
+        seen.append(params["b"])
+        return scores[len(seen) - 1]
+
+    params, _ = nf.train(bowl, start(), 125, 1e-3, held_out=held_out, verbose=False)
+    assert seen.index(params["b"]) == 4
+
+
 def test_the_initial_weights_are_kept_when_nothing_is_better(capsys):
     params, _ = nf.train(bowl, start(), 1000, held_out=lambda p: p["b"] ** 2)
     assert params["b"] == 0 and "nothing beyond the starting" in capsys.readouterr().out
