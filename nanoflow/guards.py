@@ -8,18 +8,17 @@ from collections.abc import Callable
 from functools import wraps
 from inspect import signature
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import autograd.numpy as np
 from autograd.tracer import getval
 
 from .arrays import Array, Flow, Time
 
-Formula = TypeVar("Formula", bound=Callable[..., Any])
-Guard = Callable[[Any, str, Any], Any]
+type Guard = Callable[[Any, str, Any], Any]
 
 
-def guarded(run: Callable[..., Any] | None = None, **guards: Guard) -> Callable[[Formula], Formula]:
+def guarded[F](run: Callable[..., Any] | None = None, **guards: Guard) -> Callable[[F], F]:
     """Pass each named argument through its guard. `run`, such as `in_blocks`, makes the call."""
 
     def decorate(f: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import Array, Data, Field, Function
 
-Panel = Any  # matplotlib's Axes to draw on, or None for a new figure
+type Panel = Any  # matplotlib's Axes to draw on, or None for a new figure
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#999999"
 
 
@@ -91,7 +91,7 @@ def warped_grid(f: Any, bounds: Data = (-2, 2), ax: Panel = None, n: int = 13) -
     """
     ax, lines = labelled(ax), []
     for counts, color in [((200, n), BLUE), ((n, 200), ORANGE)]:
-        z = np.dstack(np.meshgrid(*map(np.linspace, *box(bounds).T, counts)))
+        z = np.dstack(np.meshgrid(*map(np.linspace, *box(bounds).T, counts, strict=True)))
         x = f(z.reshape(-1, 2))
         a, b = (x[0] if isinstance(x, tuple) else x).T.reshape(2, *z.shape[:2])
         lines += ax.plot(*((a.T, b.T) if color == BLUE else (a, b)), color=color, linewidth=0.8)

@@ -129,7 +129,7 @@ def conditional_flow(weights, y):
     def layer(mask, w):
         return nf.affine_coupling(mask, lambda z1: nf.mlp_conditioner(w)(np.hstack([z1, y])))
 
-    return nf.stack(list(map(layer, nf.alternating_masks(2, 6), weights)))
+    return nf.stack(list(map(layer, nf.alternating_masks(2, 6), weights, strict=True)))
 
 
 def conditional_nll(weights, rng, n=256):

@@ -181,7 +181,8 @@ def nets(sizes, count):
 
 
 def couplings(params):
-    return list(map(nf.affine_coupling, [even, odd] * 2, map(nf.mlp_conditioner, params)))
+    conditioners = map(nf.mlp_conditioner, params)
+    return list(map(nf.affine_coupling, [even, odd] * 2, conditioners, strict=True))
 
 
 def with_lu(params):
@@ -193,7 +194,7 @@ def with_autoregressive(params):
 
 
 def splines(params):
-    return list(map(spline_coupling, [even, odd], params))
+    return list(map(spline_coupling, [even, odd], params, strict=True))
 
 
 four = nets([1, 24, 24, 2], 4)

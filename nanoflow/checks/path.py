@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array, Pair, Path, Rng
+from ..arrays import Array, Data, Path, Rng
 from ..formulas.jacobian import numerical_jacobian
 from .probing import STEPS, black_box, common_factor, draw, require_pure, settle
 from .report import Marker, Miss, Report, check, require
@@ -35,7 +35,7 @@ def check_path(path: Path, dim: int, rng: Rng = 0, tolerance: float = 1e-3) -> R
     flat = not fits(t) and fits(t.ravel())
     require(flat or fits(t) or not fits(t[:dim]), WRONG_AXIS)  # it works only when n = d
 
-    def at(t: Array) -> Pair:
+    def at(t: Array) -> Data:
         return path(x0, x1, t.ravel() if flat else t)
 
     require(np.isfinite(at(t)).all(), "The path is NaN or infinite: look for a 0/0 or a bad root.")

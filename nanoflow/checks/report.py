@@ -9,8 +9,8 @@ import numpy as np
 
 from ..arrays import Array, Data
 
-Miss = tuple[Data, Data]  # the error at each probe, and the doubt: how much may be due to measuring
-Repairs = Iterable[tuple[str, Miss]]  # a mistake, and the miss that is left once it is undone
+type Miss = tuple[Data, Data]  # each probe's error, and the doubt: how much measuring may explain
+type Repairs = Iterable[tuple[str, Miss]]  # a mistake, and the miss left once it is undone
 
 
 @dataclass(repr=False)

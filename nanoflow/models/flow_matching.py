@@ -20,7 +20,7 @@ from .table import Table
 def fit_flow_matching(data: Data, rng: Rng = None, steps: int = recipe.FIELD_STEPS,
                       validation: float = recipe.HELD_OUT, *, hidden: list[int] | None = None,
                       batch_size: int | None = None, lr: float | None = None,
-                      verbose: bool = True) -> "FlowMatchingModel":  # fmt: skip
+                      verbose: bool = True) -> FlowMatchingModel:  # fmt: skip
     """Fit a field to (n, d) data: an array, a list of rows, a DataFrame, or one flat column.
 
     steps: the most training steps; the fit stops sooner once the held-out loss stops falling.

@@ -85,7 +85,7 @@ def descend(loss: Callable, theta: Array, steps: int | None, lr: float) -> Itera
             yield step, end, np.median(losses[-every:]), mean
 
 
-def still_falling(losses: list[float]) -> bool:
+def still_falling(losses: list[float]) -> np.bool:
     """Whether the last half of the steps gained more than noise, and more than a last digit."""
     if len(losses) > 250_000:
         raise ValueError("the loss keeps falling: has it a minimum? Raise lr, or give steps")

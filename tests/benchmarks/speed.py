@@ -74,7 +74,7 @@ def training_step(d, size, steps=50):
         )
 
     def nll(params, rng):
-        layers = list(map(nf.affine_coupling, masks, map(nf.mlp_conditioner, params)))
+        layers = list(map(nf.affine_coupling, masks, map(nf.mlp_conditioner, params), strict=True))
         return nf.nll_loss(nf.stack(layers)[1], y[rng.integers(len(y), size=size)])
 
     def ours(loss, params):

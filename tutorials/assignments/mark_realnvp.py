@@ -29,7 +29,7 @@ def conditioner(layer, kept):
 
 def flow(layers, masks):
     conditioners = [partial(conditioner, layers[k]) for k in range(len(masks))]
-    return nf.stack(list(map(nf.affine_coupling, masks, conditioners)))
+    return nf.stack(list(map(nf.affine_coupling, masks, conditioners, strict=True)))
 
 
 def nll(layers, masks, x):
