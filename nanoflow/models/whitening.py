@@ -23,9 +23,10 @@ def whitening(x: Array) -> tuple[Flow, Array]:
     """The affine flow from mean 0 and covariance I to x, and the root of x's correlation matrix.
 
     The columns are standardised first, so their units and origins do not reach the network.
+    QR's small triangle has the table's own s and V, and spares a U as large as the table.
     """
     mean, std = x.mean(axis=0), x.std(axis=0)
-    _, s, V = np.linalg.svd((x - mean) / (std * np.sqrt(len(x))), full_matrices=False)
+    _, s, V = np.linalg.svd(np.linalg.qr((x - mean) / (std * np.sqrt(len(x))), mode="r"))
     root = V.T * s @ V
     return affine(root * std, mean), root
 
