@@ -88,8 +88,8 @@ def long_tailed_whitening(x: Array) -> tuple[Flow, Array]:
 
 def refitted(flow: Flow, x: Array) -> Flow:
     """A whitening, adjusted to the rows x alone. 2d made-up white rows keep it from collapsing."""
-    y, white = speed.apply(flow[1], x)[0], np.sqrt(x.shape[1]) * np.eye(x.shape[1])
-    return stack([whitening(np.vstack([y, white, -white]))[0], flow])
+    white = np.sqrt(x.shape[1]) * np.eye(x.shape[1])
+    return stack([whitening(np.vstack([speed.apply(flow[1], x)[0], white, -white]))[0], flow])
 
 
 def stretch(edges: Array, slopes: Array, x: Array) -> Pair:
