@@ -48,7 +48,7 @@ def train(loss: Callable[[Tree, np.random.Generator], float], params: Tree,
         log.append({"step": step, "loss": value, "seconds": time.perf_counter() - start})
         if held_out:
             log[-1]["held_out"] = held_out(unflatten(theta))
-        gains = [log[0].get("held_out", 0) - row.get("held_out", 0) for row in log]
+        gains = [log[0]["held_out"] - row["held_out"] for row in log] if held_out else []
         if not held_out or gains[-1] > max(min_gain, (1 - recipe.TIE) * np.nanmax(gains)):
             kept, kept_step = theta, step
         bored = step - kept_step >= recipe.PATIENCE * end
