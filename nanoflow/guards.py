@@ -6,8 +6,9 @@ It returns the value in the form that the formula expects, or raises a ValueErro
 
 from collections.abc import Callable
 from functools import wraps
-from inspect import signature
+from inspect import signature, unwrap
 from numbers import Integral
+from types import FunctionType
 from typing import Any
 
 import autograd.numpy as np
@@ -16,10 +17,14 @@ from autograd.tracer import getval
 from .arrays import Array, Flow, Time
 
 type Guard = Callable[[Any, str, Any], Any]
+PART = 8000  # data points: few enough to stay in the cache, and enough to repay the calls
 
 
-def guarded[F](run: Callable[..., Any] | None = None, **guards: Guard) -> Callable[[F], F]:
-    """Pass each named argument through its guard. `run`, such as `in_blocks`, makes the call."""
+def guarded[F](run: Callable | None = None, *helpers: Any, **guards: Guard) -> Callable[[F], F]:
+    """Pass each named argument through its guard.
+
+    `run`, such as `in_blocks`, makes the call. It gets the formula, `helpers` and the arguments.
+    """
 
     def decorate(f: Any) -> Any:
         names = signature(f).parameters
@@ -34,7 +39,7 @@ def guarded[F](run: Callable[..., Any] | None = None, **guards: Guard) -> Callab
             given = {k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()}
             for name in filter(given.__contains__, guards):
                 given[name] = guards[name](given[name], name, given.get(next(iter(guards))))
-            return run(f, **given) if run else f(**given)
+            return run(f, *helpers, **given) if run else f(**given)
 
         return formula
 
@@ -50,10 +55,34 @@ def in_blocks(f: Callable[..., Array], x: Array, t: Array, data: Array, **others
     inside = np.abs(t - 0.5) <= 0.5 + 1e-12  # a loop of t += h may overshoot by a rounding error
     if not inside.all():
         raise ValueError(f"t of row {np.argmin(inside)} is outside [0, 1]: 0 is noise, 1 is data")
-    rows = max(2**18 // N, min(d * 5 // 4, 8 * 10**6 // N), 1)  # to repay a pass over data
+    rows = max(2**18 // N, min(2 * d, 8 * 10**6 // N), 1)  # to repay a pass over data
     parts = [slice(i, i + rows) for i in range(0, max(len(x), 1), rows)]
     blocks = [f(x[k], t[k] if len(t) > 1 else t, data, **others) for k in parts]
     return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]  # joining would copy it
+
+
+def in_parts(f: Any, weights: Any, log_p: Any, x: Array, t: Array, data: Array, **std: Any) -> Any:
+    """Like `in_blocks`, for the exact field f, but split large data too.
+
+    The field of a mixture is the mean of its parts' fields, each weighted by its mass, N p_t(x).
+    """
+
+    def density_and_field(x: Array, t: Array, part: Array) -> Array:
+        """Both formulas call `weights`, which is nearly all their work: let them share one call."""
+        w, formulas = unwrap(weights)(x, t, part, **std), [unwrap(log_p), unwrap(f)]
+        scope = unwrap(f).__globals__ | {weights.__name__: lambda *_: w}
+        both = [FunctionType(g.__code__, scope, argdefs=g.__defaults__) for g in formulas]
+        return np.column_stack([g(x, t, part, **std) for g in both])
+
+    if len(data) <= PART:
+        return in_blocks(f, x, t, data, **std)
+    mean, log_total = 0, np.full((len(x), 1), -np.inf, x.dtype)
+    for part in np.split(data, range(PART, len(data), PART)):
+        log_density, u = np.hsplit(in_blocks(density_and_field, x, t, part), [1])
+        log_mass = np.nan_to_num(log_density) + float(np.log(len(part)))  # at t = 1 it may be NaN
+        log_total = np.logaddexp(log_total, log_mass)
+        mean = mean + np.exp(log_mass - log_total) * (u - mean)
+    return mean
 
 
 def in_float64(f: Callable[..., Any], x: Array, t: Time, **others: Any) -> Any:

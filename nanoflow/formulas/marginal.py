@@ -9,7 +9,7 @@ from itertools import pairwise
 import autograd.numpy as np
 
 from ..arrays import Array, Std, Time
-from ..guards import dataset, guarded, in_blocks, require_count, require_finite
+from ..guards import dataset, guarded, in_blocks, in_parts, require_count, require_finite
 from .ode import rk4_step
 
 
@@ -42,21 +42,6 @@ def marginal_weights(x: Array, t: Time, data: Array, data_std: Std = 0, sigma: S
 
 
 @guarded(in_blocks, x=require_finite, data=dataset)
-def marginal_velocity(x: Array, t: Time, data: Array, data_std: Std = 0, sigma: Std = 0) -> Array:
-    """u* = E[x1 - x0 | x, t] = m + (t s^2 - (1 - t)) / v (x - t m), with m = sum_i lambda_i c_i
-
-    For s = 0 this is (m − x) / (1 − t), which is 0/0 at t = 1. There x₁ = x, so u* = x − E[x₀] = x.
-
-    >>> marginal_velocity([[0.5]], 0.5, [[-1], [1]]).round(6)
-    array([[0.523188]])
-    """
-    t = np.reshape(t, (-1, 1))
-    m = marginal_weights(x, t, data, data_std, sigma) @ data
-    v = path_variance(t, data_std, sigma)
-    return np.where(v > 1e-24, m + (t * data_std**2 - (1 - t)) / v * (x - t * m), x)
-
-
-@guarded(in_blocks, x=require_finite, data=dataset)
 def marginal_log_prob(x: Array, t: Time, data: Array, data_std: Std = 0, sigma: Std = 0) -> Array:
     """log p_t(x), where p_t(x) = mean_i N(x; t c_i, v I) = N(x; t c_k, v I) / (N lambda_k)
 
@@ -71,6 +56,21 @@ def marginal_log_prob(x: Array, t: Time, data: Array, data_std: Std = 0, sigma: 
     k = np.argmax(weights, axis=1)
     log_normal = -np.sum((x - t * data[k]) ** 2 / v + np.log(2 * np.pi * v), axis=1) / 2
     return log_normal - np.log(len(data) * weights[np.arange(len(x)), k])
+
+
+@guarded(in_parts, marginal_weights, marginal_log_prob, x=require_finite, data=dataset)
+def marginal_velocity(x: Array, t: Time, data: Array, data_std: Std = 0, sigma: Std = 0) -> Array:
+    """u* = E[x1 - x0 | x, t] = m + (t s^2 - (1 - t)) / v (x - t m), with m = sum_i lambda_i c_i
+
+    For s = 0 this is (m − x) / (1 − t), which is 0/0 at t = 1. There x₁ = x, so u* = x − E[x₀] = x.
+
+    >>> marginal_velocity([[0.5]], 0.5, [[-1], [1]]).round(6)
+    array([[0.523188]])
+    """
+    t = np.reshape(t, (-1, 1))
+    m = marginal_weights(x, t, data, data_std, sigma) @ data
+    v = path_variance(t, data_std, sigma)
+    return np.where(v > 1e-24, m + (t * data_std**2 - (1 - t)) / v * (x - t * m), x)
 
 
 @guarded(x0=require_finite, data=dataset, steps=require_count)

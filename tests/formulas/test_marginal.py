@@ -1,13 +1,17 @@
 import tracemalloc
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from autograd import elementwise_grad
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from strategies import points, tables
 
 import nanoflow as nf
+from nanoflow import guards
+from nanoflow.formulas import marginal
 from nanoflow.formulas.marginal import squared_distances
 
 EXACT = [nf.marginal_weights, nf.marginal_velocity, nf.marginal_log_prob]
@@ -80,14 +84,50 @@ def test_many_blocks_give_what_single_rows_give(formula):
     assert_allclose(formula(x, t, data), rows, atol=1e-11)
 
 
-def test_memory_stays_bounded():
+@given(tables(4, 3), tables(7, 3), st.floats(0, 0.99), blurs, blurs)
+def test_the_parts_of_the_data_give_the_field_of_the_whole(x, data, t, s, sigma):
+    with patch.object(guards, "PART", 3):  # parts of 3, 3 and 1
+        in_parts = nf.marginal_velocity(x, t, data, s, sigma)
+    assert_allclose(in_parts, nf.marginal_velocity(x, t, data, s, sigma), atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_large_data_with_two_values_have_a_closed_form(dtype):
+    # 5,000 points at -1 and 15,000 at 1: the posterior's odds are 3 exp(2 t x / (1 - t)^2).
+    data, x = np.repeat([[-1], [1]], [5000, 15_000], axis=0), np.linspace(-1, 1, 9)[:, None]
+
+    def m(x):
+        return np.tanh(2 * x + np.log(3) / 2)
+
+    def field(x):
+        return nf.marginal_velocity(x, 0.5, data.astype(dtype))
+
+    assert field(x.astype(dtype)).dtype == dtype
+    assert_allclose(field(x.astype(dtype)), 2 * (m(x) - x), atol=1e-4)
+    assert_allclose(elementwise_grad(field)(x), 4 * (1 - m(x) ** 2) - 2, atol=1e-9)
+
+
+def test_large_data_give_x_at_the_end_even_where_their_density_overflows():
+    x, data = np.float32([[3e8]]), np.linspace(-1e9, 1e9, 20_000, dtype=np.float32)[:, None]
+    with np.errstate(all="ignore"):
+        assert nf.marginal_velocity(x, 1, data) == x
+
+
+def test_each_distance_is_worked_out_once():
+    with patch.object(marginal, "squared_distances", wraps=squared_distances) as spy:
+        nf.marginal_velocity(np.zeros((50, 1)), 0.5, np.ones((20_000, 1)))
+    assert sum(len(call.args[0]) * len(call.args[2]) for call in spy.mock_calls) == 50 * 20_000
+
+
+@pytest.mark.parametrize("n, d, limit", [(1000, 2, 30e6), (200, 64, 50e6)])
+def test_memory_stays_bounded(n, d, limit):
     rng = np.random.default_rng(0)
-    x, data = rng.normal(size=(1000, 2)), rng.normal(size=(100_000, 2))  # all pairs: 800 MB
+    x, data = rng.normal(size=(n, d)), rng.normal(size=(100_000, d))  # all pairs: 0.8 MB a row
     tracemalloc.start()
     nf.marginal_velocity(x, 0.5, data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 30e6
+    assert peak < limit
 
 
 @pytest.mark.parametrize("scale, shift", [(1, 0), (1e-3, 0), (1e4, 0), (1, 1e6)])
