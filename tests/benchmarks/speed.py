@@ -200,7 +200,8 @@ def races():
         training_step(d, size)
     for d, t in [(2, 0.1), (2, 0.95), (64, 0.1), (64, 0.95)]:
         exact_field(2000, 20_000, d, t, everything=(d, t) == (2, 0.1))
-    exact_field(500, 100_000, 64, 0.5)
+    for n, count, d in [(500, 100_000, 2), (500, 100_000, 64), (200, 200_000, 64)]:
+        exact_field(n, count, d, 0.5)
     exact_field(100, 300, 2, 0.5)
     jacobians(1000, 2)
     jacobians(100, 64)
