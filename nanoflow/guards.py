@@ -16,11 +16,10 @@ from autograd.tracer import getval
 
 from .arrays import Array, Flow, Time
 
-type Guard = Callable[[Any, str, Any], Any]
 PART = 8000  # data points: few enough to stay in the cache, and enough to repay the calls
 
 
-def guarded[F](run: Callable | None = None, *helpers: Any, **guards: Guard) -> Callable[[F], F]:
+def guarded[F](run: Callable | None = None, *helpers: Any, **guards: Callable) -> Callable[[F], F]:
     """Pass each named argument through its guard.
 
     `run`, such as `in_blocks`, makes the call. It gets the formula, `helpers` and the arguments.
@@ -190,7 +189,7 @@ def is_pair(out: Any) -> bool:
     return isinstance(getval(out), tuple | list) and len(out) == 2
 
 
-def returning(wanted: str, ok: Callable[..., bool]) -> Guard:
+def returning(wanted: str, ok: Callable[..., bool]) -> Callable:
     """A guard that hands a function copies, and requires ok(shape of its answer, *arguments)."""
 
     def guard(f: Callable[..., Any], name: str, *_: Any) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Pictures to reuse. Each draws on `ax`, or on a new figure, and returns what it drew.
+"""Pictures to reuse. Each draws on the Axes `ax`, or on a new figure, and returns what it drew.
 
 `bounds` is [(low, high), (low, high)], or one (low, high) for both axes. Extra keywords go to
 matplotlib, and win over ours. The colours are Okabe and Ito's, safe for the colour-blind.
@@ -10,11 +10,10 @@ import numpy as np
 
 from .arrays import Array, Data, Field, Function
 
-type Panel = Any  # matplotlib's Axes to draw on, or None for a new figure
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#999999"
 
 
-def labelled(ax: Panel, x: str = "coordinate 1", y: str = "coordinate 2") -> Panel:
+def labelled(ax: Any, x: str = "coordinate 1", y: str = "coordinate 2") -> Any:
     """Return `ax`, or new axes, with these labels unless it has its own."""
     if ax is None:
         import matplotlib.pyplot as plt  # at the first picture, not at `import nanoflow`
@@ -43,7 +42,7 @@ def grid(bounds: Data, n: int) -> Array:
     return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
 
 
-def samples(x: Data, ax: Panel = None, **style: Any) -> Any:
+def samples(x: Data, ax: Any = None, **style: Any) -> Any:
     """Scatter (n, 2) points."""
     x = shaped(x, "(n, 2), such as x[:, :2]", ndim=2, widths=(2,))
     style.setdefault("s", np.clip(1000 / (len(x) + 1), 0.3, 12))
@@ -52,9 +51,8 @@ def samples(x: Data, ax: Panel = None, **style: Any) -> Any:
     return labelled(ax).scatter(x[:, 0], x[:, 1], **style)
 
 
-def density(
-    log_prob: Function, bounds: Data = (-3, 3), ax: Panel = None, n: int = 100, **style: Any
-) -> Any:
+def density(log_prob: Function, bounds: Data = (-3, 3), ax: Any = None,
+            n: int = 100, **style: Any) -> Any:  # fmt: skip
     """Shade exp(log_prob) on an n × n grid: the darker, the denser."""
     p = np.exp(log_prob(grid(bounds, n))).reshape(n, n)
     place: dict[str, Any] = {"origin": "lower", "extent": box(bounds).ravel(), "aspect": "auto"}
@@ -62,15 +60,14 @@ def density(
     return labelled(ax).imshow(p, **{**place, **look, **style})
 
 
-def field(
-    field: Field, t: float, bounds: Data = (-3, 3), ax: Panel = None, n: int = 15, **style: Any
-) -> Any:
+def field(field: Field, t: float, bounds: Data = (-3, 3), ax: Any = None,
+          n: int = 15, **style: Any) -> Any:  # fmt: skip
     """Draw field(x, t) as n × n arrows."""
     x, u = grid(bounds, n), field(grid(bounds, n), t)
     return labelled(ax).quiver(*x.T, *u.T, **{"angles": "xy", **style})
 
 
-def trajectories(xs: Data, ax: Panel = None, **style: Any) -> list[Any]:
+def trajectories(xs: Data, ax: Any = None, **style: Any) -> list[Any]:
     """Draw a (steps + 1, n, d) trajectory from grey circles to orange dots; in 1-D, against t."""
     xs = shaped(xs, "(steps + 1, n, 2), such as xs[..., :2]", ndim=3, widths=(1, 2))
     if xs.shape[2] == 1:
@@ -84,7 +81,7 @@ def trajectories(xs: Data, ax: Panel = None, **style: Any) -> list[Any]:
     return lines
 
 
-def warped_grid(f: Any, bounds: Data = (-2, 2), ax: Panel = None, n: int = 13) -> list[Any]:
+def warped_grid(f: Any, bounds: Data = (-2, 2), ax: Any = None, n: int = 13) -> list[Any]:
     """Draw where f sends n horizontal (blue) and n vertical (orange) lines.
 
     f returns points, or (points, log_det) like `to_data`.
@@ -98,7 +95,7 @@ def warped_grid(f: Any, bounds: Data = (-2, 2), ax: Panel = None, n: int = 13) -
     return lines
 
 
-def jacobian(J: Data, ax: Panel = None) -> Any:
+def jacobian(J: Data, ax: Any = None) -> Any:
     """Show one Jacobian as a heat map: red above 0, blue below. Small ones get numbers."""
     J = shaped(J, "one point's Jacobian, such as J[0]", ndim=2)
     ax = labelled(ax, "input $j$", "output $i$")
@@ -114,7 +111,7 @@ def jacobian(J: Data, ax: Panel = None) -> Any:
     return image
 
 
-def loss_history(history: Data, floor: float | None = None, ax: Panel = None) -> list[Any]:
+def loss_history(history: Data, floor: float | None = None, ax: Any = None) -> list[Any]:
     """Draw a model's `.history`, or one loss per step, above the floor that no model can beat."""
     ax = labelled(ax, "step", "loss")
     if not isinstance(history, dict):
@@ -128,7 +125,7 @@ def loss_history(history: Data, floor: float | None = None, ax: Panel = None) ->
     return lines
 
 
-def images(x: Data, ax: Panel = None, columns: int = 10) -> Any:
+def images(x: Data, ax: Any = None, columns: int = 10) -> Any:
     """Tile (n, 64) rows as 8 × 8 digits, from 0 (white) to 17 (black)."""
     tiles = np.reshape(x, (-1, 8, 8)).astype(float)
     tiles = np.pad(tiles, [(0, -len(tiles) % columns), (1, 1), (1, 1)])
@@ -138,7 +135,7 @@ def images(x: Data, ax: Panel = None, columns: int = 10) -> Any:
     return ax.imshow(sheet, cmap="gray_r", vmin=0, vmax=17)
 
 
-def animation(xs: Data, ax: Panel = None, gif: Any = None) -> Any:
+def animation(xs: Data, ax: Any = None, gif: Any = None) -> Any:
     """Animate a (steps + 1, n, 2) trajectory, and save it to the file `gif` if one is named.
 
     As the last line of a notebook's cell, it plays. In a script, keep it in a variable until

@@ -17,9 +17,8 @@ MIXED = "lets rows affect each other: call .eval() on batch norm; is a term summ
 
 
 @check
-def check_bijection(
-    to_data: Map, to_noise: Map, dim: int, rng: Rng = 0, tolerance: float = 1e-3, z: Data = None
-) -> Report:
+def check_bijection(to_data: Map, to_noise: Map, dim: int, rng: Rng = 0,
+                    tolerance: float = 1e-3, z: Data = None) -> Report:  # fmt: skip
     """Check that two maps undo each other, and that each returns its own log|det J|.
 
     Each takes (n, dim) points and returns (points, log_det); one may return points alone.

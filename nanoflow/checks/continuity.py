@@ -11,9 +11,8 @@ TIMES = (0.001, 0.1, 0.28, 0.47, 0.66, 0.9, 0.999)
 
 
 @check
-def check_continuity(
-    log_prob: LogProb, field: Field, dim: int, rng: Rng = 0, tolerance: float = 1e-3
-) -> Report:
+def check_continuity(log_prob: LogProb, field: Field, dim: int, rng: Rng = 0,
+                     tolerance: float = 1e-3) -> Report:  # fmt: skip
     """Check  ∂ₜp + div(p u) = 0,  relative to the size of its terms, in p_t's bulk and tails.
 
     `log_prob(x, t)` returns (n,) and `field(x, t)` returns (n, dim); t is a float.

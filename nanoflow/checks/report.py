@@ -59,13 +59,11 @@ def require(condition: Data, mistake: str) -> None:
         raise Stop(Report("failed", mistake))
 
 
-@dataclass
 class Marker:
     """`advice` is what to try when it cannot decide. `probes` are named (n, k) arrays."""
 
-    tolerance: Data
-    advice: str
-    probes: dict[str, Array]
+    def __init__(self, tolerance: Data, advice: str, probes: dict[str, Array]) -> None:
+        self.tolerance, self.advice, self.probes = tolerance, advice, probes
 
     def compare(self, what: str, miss: Miss, otherwise: str, repairs: Repairs = ()) -> Report:
         """Stop the check, unless no probe is wrong and most are right.

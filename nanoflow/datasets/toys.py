@@ -1,7 +1,5 @@
 """Distributions whose density is known exactly, so that a model's KL can be measured."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..arrays import Array, Rng
@@ -9,7 +7,6 @@ from ..formulas.marginal import marginal_log_prob
 from ..guards import require_count, require_finite
 
 
-@dataclass(frozen=True, eq=False)
 class Mixture:
     """An equal mixture of the Gaussians N(centre, std² I).
 
@@ -19,8 +16,8 @@ class Mixture:
     ((5, 2), (8, 2), 0.1)
     """
 
-    centres: Array
-    std: float
+    def __init__(self, centres: Array, std: float) -> None:
+        self.centres, self.std = centres, std
 
     def sample(self, n: int, rng: Rng = None) -> Array:
         rng = np.random.default_rng(rng)

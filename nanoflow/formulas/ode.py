@@ -36,9 +36,8 @@ def time_grid(t0: float, t1: float, steps: int) -> list[float]:
 
 
 @guarded(x=as_points, field=velocity, steps=require_count, step=next_x)
-def integrate(
-    field: Field, x: Array, t0: float = 0, t1: float = 1, steps: int = 50, step: Step = rk4_step
-) -> Array:
+def integrate(field: Field, x: Array, t0: float = 0, t1: float = 1, steps: int = 50,
+              step: Step = rk4_step) -> Array:  # fmt: skip
     """x(t1) = x(t0) + the integral of u(x(t), t) dt
 
     With t1 < t0, time runs backward. Shapes: x (n, d) -> (n, d).
@@ -52,9 +51,8 @@ def integrate(
 
 
 @guarded(x=as_points, field=velocity, steps=require_count, step=next_x)
-def trajectory(
-    field: Field, x: Array, t0: float = 0, t1: float = 1, steps: int = 50, step: Step = rk4_step
-) -> Array:
+def trajectory(field: Field, x: Array, t0: float = 0, t1: float = 1, steps: int = 50,
+               step: Step = rk4_step) -> Array:  # fmt: skip
     """x(t) at every step from t0 to t1: (steps + 1, n, d)"""
     xs = [x]
     for t, t_next in pairwise(time_grid(t0, t1, steps)):

@@ -15,10 +15,9 @@ from .table import Table
 
 
 def fit_realnvp(data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
-                validation: float = recipe.HELD_OUT, *, layers: int | None = None,
-                additive: bool = False, hidden: list[int] | None = None,
-                batch_size: int | None = None, lr: float | None = None,
-                verbose: bool = True) -> CouplingModel:  # fmt: skip
+                validation: float = recipe.HELD_OUT, *, hidden: list[int] | None = None,
+                batch_size: int | None = None, lr: float | None = None, layers: int | None = None,
+                additive: bool = False, verbose: bool = True) -> CouplingModel:  # fmt: skip
     """Fit affine couplings with alternating masks to (n, d) data, d ≥ 2.
 
     It takes the arguments of `fit_flow_matching`, and the number of `layers`.
@@ -47,9 +46,9 @@ def fit_realnvp(data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
 
 
 def fit_nice(data: Data, rng: Rng = None, steps: int = recipe.COUPLING_STEPS,
-             validation: float = recipe.HELD_OUT, *, layers: int | None = None,
-             hidden: list[int] | None = None, batch_size: int | None = None,
-             lr: float | None = None, verbose: bool = True) -> CouplingModel:  # fmt: skip
+             validation: float = recipe.HELD_OUT, *, hidden: list[int] | None = None,
+             batch_size: int | None = None, lr: float | None = None, layers: int | None = None,
+             verbose: bool = True) -> CouplingModel:  # fmt: skip
     """Like `fit_realnvp`, but with additive couplings (β = 1) and one diagonal scaling."""
     return fit_realnvp(**locals(), additive=True)
 
@@ -87,13 +86,12 @@ def fixed_matrices(geometry: Array, layers: int) -> list[Flow]:
 
 def flows(masks: list[Array], matrices: list[Flow], additive: bool, params: Tree) -> list[Flow]:
     """NICE's scaling and additive couplings, or RealNVP's affine ones, among the fixed matrices."""
-    if additive:
-        H = [partial(mlp, net, activation=bump) for net in params[1:]]
-        couplings = map(coupling.additive_coupling, masks, H, strict=True)
-        layers = [coupling.diagonal_scaling(params[0]), *couplings]
-    else:
-        conditioners = [coupling.mlp_conditioner(net, bump) for net in params]
-        layers = [*map(coupling.affine_coupling, masks, conditioners, strict=True)]
+    layers = [coupling.diagonal_scaling(params[0])] if additive else []
+    for mask, net in zip(masks, params[-len(masks) :], strict=True):
+        if additive:
+            layers.append(coupling.additive_coupling(mask, partial(mlp, net, activation=bump)))
+        else:
+            layers.append(coupling.affine_coupling(mask, coupling.mlp_conditioner(net, bump)))
     for k in range(len(layers) - 2, 0, -2):
         layers.insert(k, matrices[1])
     return [matrices[0], *layers, matrices[2]]

@@ -8,8 +8,7 @@ import autograd.numpy as np
 from autograd.tracer import isbox
 
 from ..arrays import Array, Data, Field, Flow, Function, Pair, Params, Rng, Time, Tree
-from ..formulas import change_of_variables, marginal, ode
-from ..formulas.flow_matching import cfm_loss, linear_path
+from ..formulas import change_of_variables, flow_matching, marginal, ode
 from ..formulas.mlp import init_mlp, mlp
 from ..guards import time_column
 from . import recipe, speed, training
@@ -46,7 +45,7 @@ def fit_flow_matching(data: Data, rng: Rng = None, steps: int = recipe.FIELD_STE
 
     def loss(params: Params, rng: np.random.Generator, batch: Tree = None) -> float:
         x0, x1, t = batch or draw_batch(table.rows, batch_size, rng)
-        return cfm_loss(partial(learned_velocity, params, fixed), x0, x1, t)
+        return flow_matching.cfm_loss(partial(learned_velocity, params, fixed), x0, x1, t)
 
     one_batch = draw_batch(table.held_out, recipe.DRAWS, rng) if validation else None
     held_out = partial(loss, rng=rng, batch=one_batch) if validation else None
@@ -81,7 +80,7 @@ def draw_batch(y: Array, size: int, rng: np.random.Generator) -> tuple[Array, Ar
     """
     x0, x1 = rng.standard_normal((size, y.shape[1]), np.float32), rng.choice(y, size)
     t = time_column(1 - ((np.arange(size) + rng.random()) / size) ** 2, x0)
-    x_t, _ = linear_path(x0, x1, t)
+    x_t, _ = flow_matching.linear_path(x0, x1, t)
     blur = float(np.finfo(np.float32).eps) ** 0.5  # nearer rows cannot be told apart
     groups = np.array_split(np.arange(size), range(recipe.BATCH, size, recipe.BATCH))
     u = np.vstack([marginal.marginal_velocity(x_t[k], t[k], x1[k], blur) for k in groups])

@@ -53,7 +53,8 @@ def train(loss: Callable[[Tree, np.random.Generator], float], params: Tree,
             kept, kept_step = theta, step
         bored = step - kept_step >= recipe.PATIENCE * end
         if verbose and (bored or step == end or step % (end / 4) < recipe.CHECK_EVERY):
-            print(progress(log[-1]), flush=True)
+            held = f"  held out {log[-1]['held_out']:8.3f}" if held_out else ""
+            print(f"step {step:5}  loss {value:8.3f}{held} {log[-1]['seconds']:6.1f} s", flush=True)
         if bored:
             break
 
@@ -91,8 +92,3 @@ def still_falling(losses: list[float]) -> np.bool:
         raise ValueError("the loss keeps falling: has it a minimum? Raise lr, or give steps")
     before, now = np.mean(losses[: len(losses) // 2][-100:]), np.mean(losses[-100:])
     return before - now > np.std(losses[-100:]) / 3 + min(losses[0] - now, 1 + abs(now)) / 1000
-
-
-def progress(row: dict[str, Tree]) -> str:
-    held_out = f"  held out {row['held_out']:8.3f}" if "held_out" in row else ""
-    return f"step {row['step']:5}  loss {row['loss']:8.3f}{held_out} {row['seconds']:6.1f} s"
