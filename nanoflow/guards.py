@@ -55,8 +55,8 @@ def in_blocks(f: Callable[..., Array], x: Array, t: Array, data: Array, **others
     if not inside.all():
         raise ValueError(f"t of row {np.argmin(inside)} is outside [0, 1]: 0 is noise, 1 is data")
     rows = max(2**18 // N, min(2 * d, 8 * 10**6 // N), 1)  # to repay a pass over data
-    parts = [slice(i, i + rows) for i in range(0, max(len(x), 1), rows)]
-    blocks = [f(x[k], t[k] if len(t) > 1 else t, data, **others) for k in parts]
+    slices = [slice(i, i + rows) for i in range(0, max(len(x), 1), rows)]
+    blocks = [f(x[k], t[k] if len(t) > 1 else t, data, **others) for k in slices]
     return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]  # joining would copy it
 
 
@@ -78,7 +78,7 @@ def in_parts(f: Any, weights: Any, log_p: Any, x: Array, t: Array, data: Array, 
     mean, log_total = 0, np.full((len(x), 1), -np.inf, x.dtype)
     for part in np.split(data, range(PART, len(data), PART)):
         log_density, u = np.hsplit(in_blocks(density_and_field, x, t, part), [1])
-        log_mass = np.nan_to_num(log_density) + float(np.log(len(part)))  # at t = 1 it may be NaN
+        log_mass = np.nan_to_num(log_density) + float(np.log(len(part)))  # t = 1 may overflow
         log_total = np.logaddexp(log_total, log_mass)
         mean = mean + np.exp(log_mass - log_total) * (u - mean)
     return mean

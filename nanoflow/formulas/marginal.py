@@ -63,6 +63,7 @@ def marginal_velocity(x: Array, t: Time, data: Array, data_std: Std = 0, sigma: 
     """u* = E[x1 - x0 | x, t] = m + (t s^2 - (1 - t)) / v (x - t m), with m = sum_i lambda_i c_i
 
     For s = 0 this is (m − x) / (1 − t), which is 0/0 at t = 1. There x₁ = x, so u* = x − E[x₀] = x.
+    Large data go through these lines a part at a time, and `in_parts` joins the answers.
 
     >>> marginal_velocity([[0.5]], 0.5, [[-1], [1]]).round(6)
     array([[0.523188]])
