@@ -79,8 +79,8 @@ def test_accurate_far_from_the_origin(formula):
 @pytest.mark.parametrize("formula", EXACT)
 def test_many_blocks_give_what_single_rows_give(formula):
     rng = np.random.default_rng(0)
-    x, t, data = rng.normal(size=(11, 2)), rng.random(11), rng.normal(size=(70_000, 2))
-    rows = [formula(x[i : i + 1], t[i], data)[0] for i in range(11)]
+    x, t, data = rng.normal(size=(70, 2)), rng.random(70), rng.normal(size=(70_000, 2))
+    rows = [formula(x[i : i + 1], t[i], data)[0] for i in range(70)]
     assert_allclose(formula(x, t, data), rows, atol=1e-11)
 
 
